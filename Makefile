@@ -1,0 +1,47 @@
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hookguard
+export PATH := $(PATH):$(CACHE)/bin
+
+GOLANGCI_LINT_VERSION := 2.15.0
+GOLANGCI_LINT := $(CACHE)/bin/golangci-lint
+FUZZTIME ?= 30s
+
+.PHONY: build run test test-e2e test-build lint fuzz xcaddy redis-server golangci-lint
+
+build:
+	go build -o bin/caddy ./cmd/caddy
+
+# Caddyfile.example, on Redis if REDIS_URL is set and before n8n if N8N_URL is.
+# Caddy reads REDIS_URL at run time, so its password stays out of the loaded config.
+run: build
+	$(if $(value REDIS_URL),HOOKGUARD_STORE='redis {env.REDIS_URL}') \
+	$(if $(value N8N_URL),HOOKGUARD_UPSTREAM="$${N8N_URL%/}") \
+	exec bin/caddy run --config Caddyfile.example --adapter caddyfile
+
+test: redis-server
+	go test -race -timeout 15m ./...
+
+# Before a real n8n. The first run installs it, which takes 3 GB and about 10 minutes.
+test-e2e: redis-server
+	e2e/n8n/setup.sh install "$(CACHE)/n8n"
+	go test -race -count=1 -timeout 30m -v -tags e2e ./e2e
+
+# Builds outside the checkout, by xcaddy and from a clone of the last commit.
+test-build: redis-server
+	go test -race -count=1 -timeout 30m -v -tags build ./e2e
+
+lint: golangci-lint
+	"$(GOLANGCI_LINT)" run
+
+fuzz:
+	go test -run '^$$' -fuzz '^FuzzIdentify$$' -fuzztime $(FUZZTIME) ./idempotency
+
+xcaddy:
+	mkdir -p bin
+	go run ./tools/xcaddy -config xcaddy.json -output bin/caddy
+
+redis-server:
+	@tools/install-redis.sh "$(CACHE)"
+
+golangci-lint:
+	@"$(GOLANGCI_LINT)" version --short 2>/dev/null | grep -qxF $(GOLANGCI_LINT_VERSION) || \
+	GOBIN="$(CACHE)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
