@@ -1,0 +1,69 @@
+package idempotency
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/andybalholm/brotli"
+)
+
+// Errors for a request that can't be identified.
+var (
+	ErrTooLarge   = errors.New("the body is too large once decompressed")
+	ErrCorrupt    = errors.New("the body does not match its Content-Encoding")
+	ErrTooDeep    = errors.New("the JSON body nests more than 10000 levels deep")
+	ErrKeyTooLong = fmt.Errorf("the key is longer than %d bytes", MaxKeyBytes)
+)
+
+// Decompress undoes a Content-Encoding of gzip, deflate or br, reading at most
+// limit bytes. It returns a body in any other encoding as it is.
+func Decompress(encoding string, body []byte, limit int64) ([]byte, error) {
+	if len(body) == 0 {
+		return body, nil
+	}
+	var (
+		reader io.Reader
+		err    error
+	)
+	switch strings.ToLower(strings.TrimSpace(encoding)) {
+	case "gzip", "x-gzip":
+		reader, err = gzip.NewReader(bytes.NewReader(body))
+	case "deflate":
+		reader, err = zlib.NewReader(bytes.NewReader(body))
+	case "br":
+		reader = brotli.NewReader(bytes.NewReader(body))
+	default:
+		return body, nil
+	}
+	if err == nil {
+		body, err = io.ReadAll(io.LimitReader(reader, limit+1))
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrCorrupt, err)
+	case int64(len(body)) > limit:
+		return nil, ErrTooLarge
+	}
+	return body, nil
+}
+
+// canonical strips a JSON body of its byte order mark and white space. It
+// returns any other body as it is.
+func canonical(body []byte) (content []byte, isJSON bool, err error) {
+	var compact bytes.Buffer
+	err = json.Compact(&compact, bytes.TrimPrefix(body, []byte("\uFEFF")))
+	switch {
+	case err == nil:
+		return compact.Bytes(), true, nil
+	case strings.Contains(err.Error(), "exceeded max depth"):
+		// n8n could read a key from such a body, so passing it on would let its copies through.
+		return nil, false, ErrTooDeep
+	}
+	return body, false, nil
+}

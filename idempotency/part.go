@@ -1,0 +1,156 @@
+package idempotency
+
+import (
+	"bytes"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/net/http/httpguts"
+)
+
+// Part names one value of a request.
+type Part struct {
+	source, name string
+	path         []string
+}
+
+// ParsePart reads json:<path>, header:<name>, query:<name>, form:<name> or
+// body. A JSON path is member names and array indexes joined by dots, with \.
+// for a dot inside a name.
+func ParsePart(text string) (Part, error) {
+	source, name, _ := strings.Cut(text, ":")
+	switch {
+	case text == "body":
+		return Part{source: source}, nil
+	case name == "":
+	case source == "json":
+		path := strings.Split(strings.ReplaceAll(name, `\.`, "\x00"), ".")
+		for i, step := range path {
+			if step == "" {
+				return Part{}, fmt.Errorf("%q has an empty step: write a path such as json:data.id", text)
+			}
+			path[i] = strings.ReplaceAll(step, "\x00", ".")
+		}
+		return Part{source: source, name: name, path: path}, nil
+	case source == "header" && httpguts.ValidHeaderFieldName(name):
+		return Part{source: source, name: http.CanonicalHeaderKey(name)}, nil
+	case source == "query", source == "form":
+		return Part{source: source, name: name}, nil
+	}
+	return Part{}, fmt.Errorf("%q is not a part: write json:<path>, header:<name>, query:<name>, form:<name> or body", text)
+}
+
+// ParseParts reads each text with ParsePart.
+func ParseParts(texts ...string) ([]Part, error) {
+	parts := make([]Part, len(texts))
+	for i, text := range texts {
+		var err error
+		if parts[i], err = ParsePart(text); err != nil {
+			return nil, err
+		}
+	}
+	return parts, nil
+}
+
+// String returns the part in the form that ParsePart reads.
+func (p Part) String() string {
+	if p.name == "" {
+		return p.source
+	}
+	return p.source + ":" + p.name
+}
+
+// message is a request with its body decoded.
+type message struct {
+	request     *http.Request
+	content     []byte
+	isJSON      bool
+	fingerprint Digest
+}
+
+// value returns the part's text, or "" if the request lacks it.
+func (p Part) value(m *message) string {
+	switch p.source {
+	case "json":
+		if !m.isJSON {
+			return ""
+		}
+		return jsonValue(m.content, p.path)
+	case "header":
+		return strings.Join(m.request.Header.Values(p.name), ", ")
+	case "query":
+		return only(m.request.URL.Query()[p.name])
+	case "form":
+		return only(formValues(m, p.name))
+	}
+	return hex.EncodeToString(m.fingerprint[:])
+}
+
+// only treats a repeated field as missing, because n8n reads it as an array.
+func only(values []string) string {
+	if len(values) != 1 {
+		return ""
+	}
+	return values[0]
+}
+
+func jsonValue(content []byte, path []string) string {
+	node := gjson.ParseBytes(content)
+	for _, step := range path {
+		var child gjson.Result
+		inArray := node.IsArray()
+		if !inArray && !node.IsObject() {
+			return ""
+		}
+		// Every member is visited because the last of two equal names wins in n8n.
+		node.ForEach(func(name, value gjson.Result) bool {
+			if inArray && strconv.Itoa(int(name.Num)) == step || !inArray && name.Str == step {
+				child = value
+			}
+			return true
+		})
+		node = child
+	}
+	switch {
+	case node.Type == gjson.Number:
+		return strings.Clone(node.Raw)
+	case node.Type != gjson.String:
+		return ""
+	case strings.ContainsRune(node.Str, utf8.RuneError):
+		// Different lone surrogates all decode to one replacement character.
+		return strings.Clone(node.Raw)
+	}
+	return strings.Clone(node.Str)
+}
+
+func formValues(m *message, name string) []string {
+	_, params, _ := mime.ParseMediaType(m.request.Header.Get("Content-Type"))
+	if params["boundary"] == "" {
+		// A malformed pair doesn't hide the well-formed ones.
+		form, _ := url.ParseQuery(string(m.content))
+		return form[name]
+	}
+	var values []string
+	parts := multipart.NewReader(bytes.NewReader(m.content), params["boundary"])
+	for {
+		part, err := parts.NextPart()
+		if err != nil {
+			return values
+		}
+		if part.FormName() != name || part.FileName() != "" {
+			continue
+		}
+		if value, err := io.ReadAll(part); err == nil {
+			values = append(values, string(value))
+		}
+	}
+}
