@@ -1,0 +1,95 @@
+-- Leases due attempts, expired attempts and due chores.
+-- Returns {'ok', next, now, serial, event, is_probe, serial, event, is_probe, ...}.
+local token, want_attempts, want_chores, cutoff = text(), number(), number(), number()
+local lease, concurrency, start_every, threshold = number(), number(), number(), number()
+
+local batch_key = base .. 'batch:' .. token
+local reply, serials, bytes = {'ok', 0, now}, {}, 0
+
+local function hand_out(serial)
+  local event = read_event(serial, true)
+  if event[3] ~= token then return end
+  redis.call('ZADD', event[1] == 'delivering' and leases or chores, now + lease, serial)
+  table.insert(reply, serial)
+  table.insert(reply, event)
+  table.insert(reply, meta.probe == serial and 1 or 0)
+  table.insert(serials, serial)
+  bytes = bytes + tonumber(event[8])
+end
+
+local earlier = redis.call('LRANGE', batch_key, 0, -1)
+if #earlier > 0 then
+  -- This very command has run before.
+  allow_when_full()
+  for _, serial in ipairs(earlier) do hand_out(serial) end
+  return reply
+end
+
+local function ready(schedule, count, by)
+  if count <= 0 then return {} end
+  return redis.call('ZRANGEBYSCORE', schedule, '-inf', by or now, 'LIMIT', 0, count)
+end
+
+-- Reports whether the event can be handed out now. One that Redis evicted leaves the schedule.
+local function take(schedule, serial)
+  if bytes >= MAX_BATCH_BYTES then return false end
+  redis.call('ZREM', schedule, serial)
+  return redis.call('EXISTS', event_key(serial)) == 1
+end
+
+local function least_tried()
+  local best, fewest
+  for _, serial in ipairs(ready(due, PROBE_CANDIDATES)) do
+    local tries = tonumber(redis.call('HGET', event_key(serial), 'tries')) or 0
+    if not best or tries < fewest then best, fewest = serial, tries end
+  end
+  return best
+end
+
+for _, serial in ipairs(ready(leases, want_attempts, cutoff)) do
+  if take(leases, serial) then
+    redis.call('HSET', event_key(serial), 'token', token, 'expired', 1)
+    hand_out(serial)
+  end
+end
+
+local open = breaker_open(threshold)
+local function free_slots()
+  if meta.paused or open and redis.call('ZSCORE', leases, meta.probe) then return 0 end
+  return concurrency - redis.call('ZCARD', leases)
+end
+local function gate_opens() return math.max(meta.next_start, open and meta.probe_at or 0) end
+
+local count = math.min(free_slots(), want_attempts - #serials, start_every > 0 and 1 or want_attempts)
+if count > 0 and gate_opens() <= now then
+  for _, serial in ipairs(open and {least_tried()} or ready(due, count)) do
+    if take(due, serial) then
+      redis.call('HSET', event_key(serial), 'state', 'delivering', 'token', token, 'due', 0)
+      index('in:pending', serial, -1)
+      index('in:delivering', serial, 1)
+      meta.next_start = start_every > 0 and now + start_every or 0
+      if open then meta.probe = serial end
+      hand_out(serial)
+    end
+  end
+end
+
+local attempts = #serials
+for _, serial in ipairs(ready(chores, want_chores)) do
+  if take(chores, serial) then
+    redis.call('HSET', event_key(serial), 'token', token)
+    hand_out(serial)
+  end
+end
+
+if #serials > 0 then
+  redis.call('RPUSH', batch_key, unpack(serials))
+  redis.call('PEXPIRE', batch_key, math.ceil(lease / 1000))
+  save_meta()
+end
+
+local next_at = math.huge
+if free_slots() > 0 then next_at = math.max(earliest(due) or math.huge, gate_opens()) end
+if #serials - attempts < want_chores then next_at = math.min(next_at, earliest(chores) or math.huge) end
+reply[2] = next_at == math.huge and NEVER or math.max(0, next_at - now)
+return reply

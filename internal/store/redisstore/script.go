@@ -1,0 +1,156 @@
+package redisstore
+
+import (
+	"context"
+	"embed"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+//go:embed lua/*.lua
+var luaFiles embed.FS
+
+var (
+	admitScript = routeScript("admit")
+	leaseScript = routeScript("lease")
+	renewScript = routeScript("renew")
+	applyScript = routeScript("apply")
+	pauseScript = routeScript("pause")
+	getScript   = routeScript("get")
+	listScript  = routeScript("list")
+	statsScript = routeScript("stats")
+)
+
+func luaSource(name string) string {
+	source, err := luaFiles.ReadFile("lua/" + name + ".lua")
+	if err != nil {
+		panic(err)
+	}
+	return string(source)
+}
+
+func routeScript(name string) *redis.Script {
+	constants := fmt.Sprintf("local FORMAT, MAX_KNOWN_PATHS, PROBE_CANDIDATES, MAX_BATCH_BYTES, MAX_TRIM = %d, %d, %d, %d, %d\n",
+		store.Format, store.MaxKnownPaths, store.ProbeCandidates, store.MaxBatchBytes, store.MaxTrim)
+	return redis.NewScript(constants + luaSource("prelude") + luaSource(name))
+}
+
+var answers = map[string]error{
+	"not_found":    store.ErrNotFound,
+	"stale":        store.ErrStale,
+	"slot_taken":   store.ErrSlotTaken,
+	"full":         store.ErrFull,
+	"unknown_path": store.ErrUnknownPath,
+}
+
+// run calls a script on a route's keys, and turns the word that heads its reply into an error.
+func (s *Store) run(ctx context.Context, script *redis.Script, route string, args ...any) (reply, error) {
+	var now int64
+	if s.now != nil {
+		now = s.now().UnixMicro()
+	}
+	values, err := script.Run(ctx, s.client, []string{s.key(route, "meta")}, append([]any{now}, args...)...).Slice()
+	if err != nil {
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	r := reply(values)
+	if r.text(0) == "newer" {
+		return nil, store.NewerFormatError(r.number(1))
+	}
+	return r, answers[r.text(0)]
+}
+
+// reply is a script's result. A missing field reads as the zero value.
+type reply []any
+
+func (r reply) text(i int) string {
+	text, _ := r[i].(string)
+	return text
+}
+
+func (r reply) number(i int) int64 {
+	if n, ok := r[i].(int64); ok {
+		return n
+	}
+	// Redis may write a Lua number with an exponent.
+	n, _ := strconv.ParseFloat(r.text(i), 64)
+	return int64(n)
+}
+
+func (r reply) flag(i int) bool { return r.number(i) == 1 }
+
+func (r reply) duration(i int) time.Duration {
+	if r.number(i) < 0 {
+		return store.Never
+	}
+	return time.Duration(r.number(i)) * time.Microsecond
+}
+
+func (r reply) list(i int) reply {
+	list, _ := r[i].([]any)
+	return list
+}
+
+func micros(d time.Duration) int64 {
+	if d == store.Never {
+		return -1
+	}
+	return d.Microseconds()
+}
+
+func slotName(slot idempotency.Digest) string { return base64.RawURLEncoding.EncodeToString(slot[:]) }
+
+// The places of fields in the result of read_event.
+const (
+	fieldState = iota
+	fieldCause
+	fieldToken
+	fieldSlot
+	fieldDue
+	fieldTries
+	fieldUnrouted
+	fieldSize
+	fieldEnvelope
+	fieldProgress
+	fieldExpired
+	fieldBody
+)
+
+func decodeEvent(id event.ID, fields reply) (*event.Event, error) {
+	e := &event.Event{ID: id, Status: event.Status{
+		State:    event.State(fields.text(fieldState)),
+		Cause:    retrypolicy.Cause(fields.text(fieldCause)),
+		Token:    fields.text(fieldToken),
+		Tries:    int(fields.number(fieldTries)),
+		Unrouted: fields.flag(fieldUnrouted),
+		Size:     fields.number(fieldSize),
+	}}
+	if due := fields.number(fieldDue); due != 0 {
+		e.Due = time.UnixMicro(due).UTC()
+	}
+	if fields[fieldBody] != nil {
+		e.Body = []byte(fields.text(fieldBody))
+	}
+	slot, err := base64.RawURLEncoding.DecodeString(fields.text(fieldSlot))
+	copy(e.Slot[:], slot)
+	if err == nil {
+		e.Envelope, err = event.DecodeEnvelope(fields.text(fieldEnvelope))
+	}
+	if err == nil {
+		err = json.Unmarshal([]byte(fields.text(fieldProgress)), &e.Progress)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("event %s: %w", id, err)
+	}
+	return e, nil
+}

@@ -1,0 +1,95 @@
+package redisstore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// Register implements store.Store.
+func (s *Store) Register(ctx context.Context, route string) error {
+	if err := s.client.SAdd(ctx, s.prefix+"routes", route).Err(); err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	return nil
+}
+
+// Admit implements store.Store.
+func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (store.Admitted, error) {
+	e := a.Event
+	progress, err := json.Marshal(&e.Progress)
+	if err != nil {
+		return store.Admitted{}, err
+	}
+	r, err := s.run(ctx, admitScript, e.ID.Route(),
+		e.ID.Serial(), string(e.State), string(e.Cause), e.Token, slotName(e.Slot), e.Holder(nil).Encode(), store.KeyTag(e.Key), e.Path[:],
+		e.Size, a.Start,
+		micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes,
+		l.Concurrency, micros(l.StartEvery), l.Breaker.Threshold,
+		e.Envelope.Encode(), progress, e.Body)
+	if err != nil {
+		return store.Admitted{}, err
+	}
+	if r.text(0) == "held" {
+		holder, err := event.DecodeHolder(r.text(1))
+		return store.Admitted{Holder: holder}, err
+	}
+	return store.Admitted{Started: r.flag(1), Blocked: r.flag(2), Queue: r.duration(3)}, nil
+}
+
+// Lease implements store.Store.
+func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.Batch, error) {
+	r, err := s.run(ctx, leaseScript, w.Route,
+		w.Token, w.Attempts, w.Chores, s.grace.Cutoff(w.Route, l.Lease).UnixMicro(),
+		micros(l.Lease), l.Concurrency, micros(l.StartEvery), l.Breaker.Threshold)
+	if err != nil {
+		s.grace.Lost(w.Route)
+		return store.Batch{}, err
+	}
+	s.grace.Reached(w.Route, l.Lease, time.UnixMicro(r.number(2)))
+	batch := store.Batch{Next: r.duration(1)}
+	for i := 3; i < len(r); i += 3 {
+		fields := r.list(i + 1)
+		e, err := decodeEvent(event.JoinID(w.Route, r.text(i)), fields)
+		if err != nil {
+			return store.Batch{}, err
+		}
+		batch.Jobs = append(batch.Jobs, store.Job{Event: e, Expired: fields.flag(fieldExpired), Probe: r.flag(i + 2)})
+	}
+	return batch, nil
+}
+
+// Renew implements store.Store.
+func (s *Store) Renew(ctx context.Context, l store.Limits, id event.ID, token string) error {
+	_, err := s.run(ctx, renewScript, id.Route(), id.Serial(), token, micros(l.Lease))
+	return err
+}
+
+// Apply implements store.Store.
+func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (store.Applied, error) {
+	e := c.Event
+	progress, err := json.Marshal(&e.Progress)
+	if err != nil {
+		return store.Applied{}, err
+	}
+	r, err := s.run(ctx, applyScript, e.ID.Route(),
+		e.ID.Serial(), c.Expect, e.Token, string(e.State), string(e.Cause), slotName(e.Slot), e.Holder(c.Reply).Encode(), e.Path[:],
+		e.Tries, e.Unrouted, micros(c.Delay), int(c.Slot), max(c.Window.Milliseconds(), 1), c.Forget, string(c.Signal),
+		l.History, l.HistoryBytes, l.Breaker.Threshold, micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval)),
+		progress)
+	if err != nil {
+		return store.Applied{}, err
+	}
+	return store.Applied{Forgotten: r.flag(1), Scheduled: r.flag(2)}, nil
+}
+
+// SetPaused implements store.Store.
+func (s *Store) SetPaused(ctx context.Context, route string, paused bool) error {
+	_, err := s.run(ctx, pauseScript, route, paused)
+	return err
+}
