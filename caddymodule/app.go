@@ -1,0 +1,190 @@
+// Package caddymodule plugs hookguard into Caddy: the app, the HTTP handlers,
+// their Caddyfile syntax, the admin API and the command line.
+package caddymodule
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/metrics"
+)
+
+const appName = "hookguard"
+
+func init() { caddy.RegisterModule(new(App)) }
+
+var (
+	// counters outlive reloads, which give Caddy a new registry each.
+	counters = metrics.New()
+	// engines holds every configuration's engine until its work is done.
+	engines sync.Map
+)
+
+// App holds what all routes share, and runs their deliveries.
+type App struct {
+	// Where events are kept. Default: a file in Caddy's data directory.
+	Store *StoreConfig `json:"store,omitempty"`
+	// How long an instance owns an attempt without renewing its claim. A dead
+	// instance's events are taken over after it. Default: 30s.
+	Lease caddy.Duration `json:"lease,omitempty"`
+
+	location location
+	config   delivery.Config
+	// options holds each route's options, to compare when its name recurs.
+	options map[string]string
+
+	mu      sync.Mutex
+	users   int
+	engine  *delivery.Engine
+	stopped bool
+}
+
+// CaddyModule implements caddy.Module.
+func (*App) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: appName, New: func() caddy.Module { return new(App) }}
+}
+
+func (a *App) check() error {
+	if a.Lease != 0 && time.Duration(a.Lease) < time.Second {
+		return errors.New("lease must be at least 1s")
+	}
+	return a.Store.check()
+}
+
+// Provision implements caddy.Provisioner. It opens nothing, since `caddy
+// validate` runs it beside a live instance.
+func (a *App) Provision(ctx caddy.Context) (err error) {
+	if err := a.check(); err != nil {
+		return err
+	}
+	if a.location, err = a.Store.resolve(); err != nil {
+		return err
+	}
+	a.config = delivery.Config{Routes: map[string]*delivery.Route{}, Log: ctx.Logger(), Metrics: counters}
+	a.options = map[string]string{}
+	for _, collector := range counters.Collectors() {
+		if err := ctx.GetMetricsRegistry().Register(collector); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func appOf(ctx caddy.Context) (*App, error) {
+	app, err := ctx.App(appName)
+	if err != nil {
+		return nil, err
+	}
+	return app.(*App), nil
+}
+
+func (a *App) addRoute(r *delivery.Route, options string) error {
+	override(&r.Limits.Lease, time.Duration(a.Lease))
+	earlier, recurs := a.options[r.Name]
+	if !recurs {
+		a.config.Routes[r.Name], a.options[r.Name] = r, options
+	} else if earlier != options {
+		return fmt.Errorf("the route name %q is used twice with different options: rename one, or share one snippet", r.Name)
+	}
+	return nil
+}
+
+// acquire keeps the store open until release. Requests need that for
+// themselves, because they can come before Start and outlive Cleanup.
+func (a *App) acquire() (*delivery.Engine, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.engine == nil {
+		hub, err := a.location.open()
+		if err != nil {
+			return nil, err
+		}
+		a.engine = delivery.New(hub, a.config)
+		engines.Store(a.engine, nil)
+		if a.stopped {
+			a.engine.Stop()
+		}
+	}
+	a.users++
+	return a.engine, nil
+}
+
+func (a *App) release() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.users--
+	a.retire()
+}
+
+// retire lets go of the store once the app has stopped and its work is done.
+func (a *App) retire() {
+	if !a.stopped || a.users > 0 || a.engine == nil {
+		return
+	}
+	engine := a.engine
+	a.engine = nil
+	go func() {
+		defer engines.Delete(engine)
+		engine.Wait()
+		if err := a.location.close(); err != nil {
+			a.config.Log.Error("closing the store", zap.Error(err))
+		}
+	}()
+}
+
+// Start implements caddy.App.
+func (a *App) Start() error {
+	engine, err := a.acquire()
+	if err != nil {
+		return err
+	}
+	defer a.release()
+	engine.Start()
+	return nil
+}
+
+// Stop implements caddy.App. A reload leaves attempts in flight to finish by
+// themselves, and an exit waits for them.
+func (a *App) Stop() error {
+	a.halt()
+	if !caddy.Exiting() {
+		return nil
+	}
+	began := time.Now()
+	for key := range engines.Range {
+		engine := key.(*delivery.Engine)
+		engine.Stop()
+		if !engine.Drain(began) {
+			a.config.Log.Warn("exiting with results that could not be stored; those events will be tried again")
+		}
+	}
+	return nil
+}
+
+// Cleanup implements caddy.CleanerUpper. After a failed load it runs without Stop.
+func (a *App) Cleanup() error {
+	a.halt()
+	return nil
+}
+
+func (a *App) halt() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stopped = true
+	if a.engine != nil {
+		a.engine.Stop()
+	}
+	a.retire()
+}
+
+var (
+	_ caddy.App          = (*App)(nil)
+	_ caddy.Provisioner  = (*App)(nil)
+	_ caddy.CleanerUpper = (*App)(nil)
+)

@@ -1,0 +1,38 @@
+package caddymodule
+
+import (
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+)
+
+func init() { httpcaddyfile.RegisterGlobalOption(appName, parseGlobal) }
+
+func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
+	a := new(App)
+	p := parser{Dispenser: d, check: a.check}
+	p.Next()
+	if earlier != nil {
+		return nil, p.Err("the global hookguard block is given twice: merge the two")
+	}
+	err := p.block(map[string]option{
+		"store": func() error { return a.parseStore(p) },
+		"lease": p.duration(&a.Lease),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(a, nil)}, nil
+}
+
+func (a *App) parseStore(p parser) error {
+	a.Store = new(StoreConfig)
+	p.NextArg()
+	switch p.Val() {
+	case "redis":
+		return value(p, &a.Store.Redis, "a URL such as redis://localhost:6379", asText)()
+	case "file":
+		return value(p, &a.Store.File, "a path", asText)()
+	}
+	return p.Err("write store redis <url>, or store file <path>")
+}

@@ -1,0 +1,148 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/intake"
+)
+
+func init() { caddy.RegisterModule(new(Handler)) }
+
+// Handler guards one route: it stores each request, drops its copies, and
+// delivers it with retries.
+type Handler struct {
+	// Ties stored events to this configuration across restarts. Required.
+	Name string `json:"name"`
+	// The upstreams of a plain reverse proxy. Set this or deliver.
+	To []string `json:"to,omitempty"`
+	// The handlers that deliver an event.
+	Deliver *caddyhttp.Subroute `json:"deliver,omitempty"`
+	// The handlers that get each dead letter as a POST, at least once.
+	OnFailure *caddyhttp.Subroute `json:"on_failure,omitempty"`
+
+	// Lists of parts, tried in order. Default: [["json:webhookId"], ["header:Idempotency-Key"]].
+	Key [][]string `json:"key,omitempty"`
+	// "pass" (the default) or "reject".
+	MissingKey string `json:"missing_key,omitempty"`
+	// Parts that confine a key, or ["none"]. Default: ["header:Authorization"].
+	Scope []string `json:"scope,omitempty"`
+	// How long a key is remembered after its event is finished. Default: 72h.
+	Window caddy.Duration `json:"window,omitempty"`
+	// For a known key with another body: "review" (the default), "duplicate" or "reject".
+	OnConflict string `json:"on_conflict,omitempty"`
+
+	// How long a sender waits for the upstream's answer. Default: 8s.
+	Wait *caddy.Duration `json:"wait,omitempty"`
+	// The status of hookguard's own acknowledgement. Default: 202.
+	AckStatus int `json:"ack_status,omitempty"`
+	// The limit for one attempt. Default: 60s.
+	Timeout caddy.Duration `json:"timeout,omitempty"`
+	// The methods that are guarded. Default: POST, PUT, PATCH and DELETE.
+	Methods []string `json:"methods,omitempty"`
+
+	// The largest body in bytes, also once decompressed. Default: 16 MiB.
+	MaxBody int64 `json:"max_body,omitempty"`
+	// The largest reply, in bytes, that is stored for copies. Default: 64 KiB.
+	MaxReply *int64 `json:"max_reply,omitempty"`
+	// How many events may be undelivered. Default: 100000.
+	MaxPending int64 `json:"max_pending,omitempty"`
+	// How many bytes undelivered events and dead letters may take. Default: 1 GiB.
+	MaxPendingBytes int64 `json:"max_pending_bytes,omitempty"`
+	// How many attempts may be in flight, over all instances. Default: 32.
+	Concurrency int `json:"concurrency,omitempty"`
+
+	Retry       *Retry       `json:"retry,omitempty"`
+	Breaker     *Breaker     `json:"breaker,omitempty"`
+	Success     *Success     `json:"success,omitempty"`
+	DeadLetters *DeadLetters `json:"dead_letters,omitempty"`
+	// What to do while the store is down: "refuse" (the default).
+	OnStoreError string `json:"on_store_error,omitempty"`
+
+	app      *App
+	gate     *intake.Gate
+	upstream *nested
+}
+
+// CaddyModule implements caddy.Module.
+func (*Handler) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.hookguard", New: func() caddy.Module { return new(Handler) }}
+}
+
+// Provision implements caddy.Provisioner.
+func (h *Handler) Provision(ctx caddy.Context) error {
+	if err := h.provision(ctx); err != nil {
+		return fmt.Errorf("route %q: %w", h.Name, err)
+	}
+	return nil
+}
+
+// groupName matches the names that the Caddyfile adapter numbers through a whole file.
+var groupName = regexp.MustCompile(`"group":"group\d+"`)
+
+func (h *Handler) provision(ctx caddy.Context) error {
+	if err := errors.Join(h.check(), h.checkComplete()); err != nil {
+		return err
+	}
+	// Before the nested handlers load, which empties their JSON.
+	options, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	if h.app, err = appOf(ctx); err != nil {
+		return err
+	}
+	route := delivery.NewRoute(h.Name)
+	h.gate = intake.NewGate(route, h.app.config.Log, counters)
+	if err := h.configure(h.gate); err != nil {
+		return err
+	}
+
+	deliver := h.Deliver
+	if deliver == nil {
+		if deliver, err = proxyTo(h.To); err != nil {
+			return err
+		}
+	}
+	if h.upstream, err = newNested(ctx, deliver); err != nil {
+		return fmt.Errorf("deliver: %w", err)
+	}
+	route.Upstream = h.upstream
+	if h.OnFailure != nil {
+		if route.OnFailure, err = newNested(ctx, h.OnFailure); err != nil {
+			return fmt.Errorf("on_failure: %w", err)
+		}
+	}
+	return h.app.addRoute(route, groupName.ReplaceAllString(string(options), ""))
+}
+
+// ServeHTTP implements caddyhttp.MiddlewareHandler.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if h.guard(w, r) {
+		return nil
+	}
+	return h.upstream.routes.ServeHTTP(w, r, next)
+}
+
+func (h *Handler) guard(w http.ResponseWriter, r *http.Request) (answered bool) {
+	engine, err := h.app.acquire()
+	if err != nil {
+		h.gate.Refuse(w, err)
+		return true
+	}
+	defer h.app.release()
+	client, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+	return h.gate.Serve(engine, w, r, client)
+}
+
+var (
+	_ caddy.Provisioner           = (*Handler)(nil)
+	_ caddyhttp.MiddlewareHandler = (*Handler)(nil)
+)

@@ -1,0 +1,179 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+)
+
+// Result is what a sender is told of its event.
+type Result string
+
+// The results, as they appear in Hookguard-Status.
+const (
+	Delivered Result = "delivered"
+	Rejected  Result = "rejected"
+	Queued    Result = "queued"
+	Dead      Result = "dead"
+	Duplicate Result = "duplicate"
+	Conflict  Result = "conflict"
+)
+
+// Answer is for the sender of an event.
+type Answer struct {
+	Result Result
+	ID     event.ID
+	// Reply is the upstream's answer. Without one, hookguard acknowledges in its own words.
+	Reply *event.Reply
+}
+
+// Acknowledgement is the body of hookguard's own 2xx.
+type Acknowledgement struct {
+	ID     event.ID `json:"id"`
+	Status Result   `json:"status"`
+}
+
+// ErrConflict refuses a request under ConflictReject.
+var ErrConflict = errors.New("this key was used before with another body")
+
+// Arrival is a request that has passed its route's checks.
+type Arrival struct {
+	idempotency.Identity
+	Sender, Path idempotency.Digest
+	Request      event.Request
+	Body         []byte
+}
+
+// Accept claims and stores an event, and waits for its result as long as the
+// route allows and ctx lasts. With an error, the sender must not get a 2xx.
+func (e *Engine) Accept(ctx context.Context, r *Route, a Arrival) (Answer, error) {
+	ev := newEvent(r, a)
+	id := ev.ID
+	w := e.hub.addWaiter(id, ev.ReceivedAt.Add(r.Wait))
+	defer e.hub.takeWaiter(id)
+	if r.Wait == 0 {
+		e.hub.takeWaiter(id)
+	}
+
+	slot := ev.Slot
+	admitted, err := e.admit(r, ev)
+	switch {
+	case err != nil:
+		return Answer{}, err
+	case admitted.Holder != nil:
+		return e.answerCopy(r, a, admitted.Holder)
+	case r.Wait == 0:
+		return Answer{Result: Queued, ID: id}, nil
+	case admitted.Blocked || admitted.Queue >= r.Wait || !admitted.Started && e.isStopped():
+		e.hub.tell(Answer{Result: Queued, ID: id})
+	}
+	return e.await(ctx, id, slot, w), nil
+}
+
+func newEvent(r *Route, a Arrival) *event.Event {
+	now := time.Now().UTC()
+	ev := &event.Event{
+		ID: event.NewID(r.Name, now),
+		Envelope: event.Envelope{
+			ReceivedAt: now, Key: a.Key, Fingerprint: a.Fingerprint, Sender: a.Sender, Path: a.Path, Request: a.Request,
+		},
+		Body:   a.Body,
+		Status: event.Status{State: event.Pending, Token: event.NewToken(), Slot: a.Slot},
+	}
+	if a.Key == "" {
+		ev.Slot = idempotency.Sum(string(ev.ID))
+	}
+	ev.Size = int64(len(a.Body) + len(a.Request.URI) + headerSize(a.Request.Header))
+	ev.Progress.Round.Since = now
+	return ev
+}
+
+// admit stores an event and sets its work going. The caller must not touch the event afterwards.
+func (e *Engine) admit(r *Route, ev *event.Event) (store.Admitted, error) {
+	mayStart := e.reserve()
+	if mayStart {
+		defer e.work.Done()
+	}
+	admitted, err := call(e, r.Name, func(ctx context.Context) (store.Admitted, error) {
+		return e.store.Admit(ctx, r.Limits, store.Admission{Event: ev, Start: mayStart})
+	})
+	switch {
+	case err != nil || admitted.Holder != nil:
+	case admitted.Started:
+		started := *ev
+		started.State = event.Delivering
+		e.work.Go(func() { e.attempt(r, store.Job{Event: &started}) })
+	default:
+		e.hub.wake(r.Name)
+	}
+	return admitted, err
+}
+
+func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, error) {
+	answer := Answer{Result: Duplicate, ID: event.JoinID(r.Name, holder.Serial)}
+	if a.Against(&holder.Fingerprint) == idempotency.Duplicate {
+		if holder.Sender == a.Sender {
+			answer.Reply = holder.Reply
+		}
+		return answer, nil
+	}
+	switch r.OnConflict {
+	case ConflictReject:
+		return Answer{}, ErrConflict
+	case ConflictDuplicate:
+		return answer, nil
+	}
+	return e.keepConflict(r, a, answer.ID)
+}
+
+// keepConflict stores a dead letter under a slot of its own, so once for each body.
+func (e *Engine) keepConflict(r *Route, a Arrival, holder event.ID) (Answer, error) {
+	ev := newEvent(r, a)
+	ev.State, ev.Cause = event.Dead, event.CauseConflict
+	ev.Slot = idempotency.Sum(string(a.Slot[:]), string(a.Fingerprint[:]))
+	ev.Progress.ConflictsWith, ev.Progress.ContestedSlot = holder, a.Slot[:]
+	admitted, err := e.admit(r, ev)
+	if err != nil {
+		return Answer{}, err
+	}
+	if admitted.Holder != nil {
+		return Answer{Result: Conflict, ID: event.JoinID(r.Name, admitted.Holder.Serial)}, nil
+	}
+	e.Log.Warn("kept as a dead letter: another event has this key and a different body",
+		about(ev, zap.String("conflicts_with", string(holder)))...)
+	return Answer{Result: Conflict, ID: ev.ID}, nil
+}
+
+// remotePoll is how often a waiting sender asks whether another instance has delivered its event.
+const remotePoll = 200 * time.Millisecond
+
+func (e *Engine) await(ctx context.Context, id event.ID, slot idempotency.Digest, w *waiter) Answer {
+	ctx, cancel := context.WithDeadline(ctx, w.deadline)
+	defer cancel()
+	poll := time.NewTicker(remotePoll)
+	defer poll.Stop()
+	for {
+		select {
+		case answer := <-w.answer:
+			return answer
+		case <-ctx.Done():
+			// If an attempt has taken the waiter, it may be forgetting the event: no 2xx then.
+			e.hub.tell(Answer{Result: Queued, ID: id})
+			return <-w.answer
+		case <-poll.C:
+			if w.local.Load() {
+				continue
+			}
+			holder, _ := e.store.Holder(ctx, id.Route(), slot) // a failure only means more waiting
+			if holder != nil && holder.Serial == id.Serial() && holder.Delivered && !w.local.Load() {
+				e.hub.tell(Answer{Result: Delivered, ID: id, Reply: holder.Reply})
+			}
+		}
+	}
+}

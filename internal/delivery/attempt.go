@@ -1,0 +1,142 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+var expiredLease = result{
+	Outcome: retrypolicy.Outcome{Class: retrypolicy.Failed},
+	problem: "the instance that ran this attempt stopped before it stored the result",
+}
+
+// attempt tries a leased event once and stores what follows.
+func (e *Engine) attempt(r *Route, job store.Job) {
+	ev := job.Event
+	defer e.keepLease(r, ev)()
+	w := e.hub.waiter(ev.ID)
+	if w != nil {
+		w.local.Store(true)
+		defer w.local.Store(false)
+	}
+
+	began := time.Now()
+	res, signal := expiredLease, retrypolicy.NoSignal
+	if !job.Expired {
+		res = e.send(r, ev, w != nil)
+		signal = res.Signal()
+	}
+	now := time.Now()
+	e.Metrics.Attempts.WithLabelValues(r.Name, string(res.Class)).Inc()
+	ev.Record(event.Attempt{
+		At: began.UTC(), Outcome: res.Class, Status: res.Status, DurationMS: now.Sub(began).Milliseconds(),
+		RequestID: res.requestID, Error: res.problem,
+	})
+
+	decision := r.Policy.Decide(&ev.Progress.Round, res.Outcome, now.UTC())
+	switch {
+	case decision.Retry:
+		if job.Probe && res.Class == retrypolicy.Unavailable {
+			// Something must be due for the next probe. The breaker sets the pace.
+			decision.Delay = min(decision.Delay, retrypolicy.DownProbeInterval)
+		}
+		e.retry(r, ev, res, signal, decision.Delay)
+	case decision.GiveUp != "":
+		e.giveUp(r, ev, res, signal, decision.GiveUp)
+	default:
+		e.finish(r, ev, res, signal)
+	}
+}
+
+// aboutAttempt leaves out what a reply said, since logs travel further than the store.
+func aboutAttempt(ev *event.Event, res result, more ...zap.Field) []zap.Field {
+	more = append(more, zap.String("outcome", string(res.Class)), zap.Int("status", res.Status),
+		zap.Int("attempt", ev.Tries), zap.String("request_id", res.requestID))
+	if res.Status == 0 && res.problem != "" {
+		more = append(more, zap.String("reason", res.problem))
+	}
+	return about(ev, more...)
+}
+
+func (e *Engine) retry(r *Route, ev *event.Event, res result, signal retrypolicy.Signal, delay time.Duration) {
+	e.Log.Warn("attempt failed; will retry", aboutAttempt(ev, res, zap.Duration("retry_in", delay))...)
+	e.hub.postpone(ev.ID, delay)
+	ev.State = event.Pending
+	c := next(r, ev, delay)
+	c.Signal = signal
+	if _, err := e.commit(r, c, nil); err != nil {
+		e.logOvertaken(ev, err)
+	}
+}
+
+func (e *Engine) logOvertaken(ev *event.Event, err error) {
+	e.Log.Warn("dropped a result: the event has moved on without it", about(ev, zap.Error(err))...)
+}
+
+func (e *Engine) giveUp(r *Route, ev *event.Event, res result, signal retrypolicy.Signal, cause retrypolicy.Cause) {
+	ev.State, ev.Cause = event.Triaging, cause
+	c := next(r, ev, 0)
+	c.Signal = signal
+	if ev.Progress.Runs == 0 {
+		// At once, not after triage: until then the real event would pass for a copy of a forged one.
+		c.Slot = store.ReleaseSlot
+	}
+	relay := func() {}
+	if res.Class == retrypolicy.Rejected {
+		// Taken before the change, so that the sender can't get a 2xx for an event that is forgotten.
+		if w := e.hub.takeWaiter(ev.ID); w != nil {
+			c.Forget = ev.Progress.Runs == 0
+			if res.reply == nil {
+				res.reply = &event.Reply{Status: res.Status}
+			}
+			relay = sync.OnceFunc(func() { w.answer <- Answer{Result: Rejected, ID: ev.ID, Reply: res.reply} })
+		}
+	}
+	applied, err := e.commit(r, c, relay)
+	relay()
+	switch {
+	case err != nil:
+		e.logOvertaken(ev, err)
+	case applied.Forgotten:
+		e.Log.Info("the upstream rejected the event, and its sender was told", aboutAttempt(ev, res)...)
+	default:
+		e.Log.Warn("attempt failed; giving up", aboutAttempt(ev, res, zap.String("cause", string(cause)))...)
+	}
+}
+
+// finish stores a delivery. That is always taken, even after the lease was
+// lost, since any other state could run the event again.
+func (e *Engine) finish(r *Route, ev *event.Event, res result, signal retrypolicy.Signal) {
+	id, delivery := ev.ID, ev.LastAttempt()
+	tell := func() { e.hub.tell(Answer{Result: Delivered, ID: id, Reply: res.reply}) }
+	defer tell()
+	level := zap.InfoLevel
+	if ev.Tries == 1 {
+		level = zap.DebugLevel
+	}
+	if line := e.Log.Check(level, "delivered"); line != nil {
+		line.Write(aboutAttempt(ev, res)...)
+	}
+	for {
+		ev.State, ev.Cause = event.Delivered, ""
+		c := next(r, ev, store.Never)
+		c.Signal, c.Reply = signal, r.storable(res.reply)
+		if _, err := e.commit(r, c, tell); !errors.Is(err, store.ErrStale) {
+			return
+		}
+		current, err := insist(e, id, tell, func(ctx context.Context) (*event.Event, error) { return e.store.Get(ctx, id) })
+		if err != nil || current.State == event.Delivered || current.LastAttempt().At.Equal(delivery.At) {
+			return
+		}
+		ev = current
+		ev.Record(delivery)
+	}
+}

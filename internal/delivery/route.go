@@ -1,0 +1,92 @@
+package delivery
+
+import (
+	"context"
+	"time"
+
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// OnConflict is what becomes of a request with a known key and another body.
+type OnConflict string
+
+// The choices of OnConflict.
+const (
+	ConflictReview    OnConflict = "review"
+	ConflictDuplicate OnConflict = "duplicate"
+	ConflictReject    OnConflict = "reject"
+)
+
+// Route is one queue and its settings.
+type Route struct {
+	Name       string
+	Upstream   Upstream
+	OnFailure  Upstream
+	OnConflict OnConflict
+	Window     time.Duration
+	Wait       time.Duration
+	Timeout    time.Duration
+	MaxBody    int64
+	MaxReply   int64
+	Limits     store.Limits
+	Policy     retrypolicy.Policy
+	Classifier retrypolicy.Classifier
+	// DeadAlertAt is the number of dead letters past which people are told.
+	DeadAlertAt int64
+	// SecretFields names headers and query parameters that are credentials,
+	// whatever they are called.
+	SecretFields []string
+}
+
+// NewRoute returns a route with the default settings and no upstream.
+func NewRoute(name string) *Route {
+	return &Route{
+		Name:        name,
+		OnConflict:  ConflictReview,
+		Window:      72 * time.Hour,
+		Wait:        8 * time.Second,
+		Timeout:     time.Minute,
+		MaxBody:     16 << 20,
+		MaxReply:    64 << 10,
+		Policy:      retrypolicy.Default(),
+		DeadAlertAt: 1000,
+		Limits: store.Limits{
+			Lease:      30 * time.Second,
+			MaxPending: 100_000, MaxBytes: 1 << 30, MaxDead: 10_000,
+			History: 1000, HistoryBytes: 64 << 20,
+			Concurrency: 32,
+			Breaker:     retrypolicy.Breaker{Threshold: 5, Cooldown: time.Minute},
+		},
+	}
+}
+
+// keylessWindow is how long the slot of an event without a key is kept: long
+// enough to recognise a store command that was sent twice.
+const keylessWindow = time.Minute
+
+func (r *Route) windowFor(ev *event.Event) time.Duration {
+	if ev.Key == "" {
+		return keylessWindow
+	}
+	return r.Window
+}
+
+// Upstream sends one request, once.
+type Upstream interface {
+	// Send keeps up to keep bytes of the reply's body.
+	Send(ctx context.Context, r event.Request, body []byte, keep int64) Exchange
+}
+
+// Exchange is what came of one Send.
+type Exchange struct {
+	// Reply is nil if no status arrived.
+	Reply *event.Reply
+	// Partial means the reply's body was too large to keep, or broke off.
+	Partial bool
+	// Unsent means the request provably reached nobody.
+	Unsent bool
+	// Err says why there is no reply.
+	Err error
+}
