@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -27,6 +28,10 @@ func proxyTo(upstreams []string) (*caddyhttp.Subroute, error) {
 		address, err := resolve("to", upstream)
 		if err != nil {
 			return nil, err
+		}
+		// Caddy would take the host for the name of a network, and fail only when it dials.
+		if host, rest, found := strings.Cut(address, "/"); found && !strings.HasPrefix(rest, "/") && strings.ContainsAny(host, ".:") {
+			return nil, errors.New("to: an upstream has no path: to change the path, use deliver with rewrite and reverse_proxy")
 		}
 		tokens = append(tokens, caddyfile.Token{Text: address})
 	}

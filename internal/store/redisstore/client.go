@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
@@ -46,13 +45,10 @@ func CheckURL(text string) error {
 }
 
 func parseURL(text string) (*redis.Options, error) {
-	// This error would quote the URL, password and all.
-	if _, err := url.Parse(text); err != nil {
-		return nil, errors.New("the Redis URL is malformed: write redis://[user:password@]host:port/db, and percent-encode the password")
-	}
 	options, err := redis.ParseURL(text)
 	if err != nil {
-		return nil, fmt.Errorf("%w: write redis://[user:password@]host:port/db, or rediss:// for TLS", err)
+		// The parser's error can quote the password.
+		return nil, errors.New("the Redis URL is malformed: write redis://[user:password@]host:port/db, or rediss:// for TLS, and percent-encode the password")
 	}
 	options.ContextTimeoutEnabled = true
 	options.DialerRetries = 1

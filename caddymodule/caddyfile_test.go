@@ -1,0 +1,217 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	_ "github.com/caddyserver/caddy/v2/modules/standard"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+func adapt(text string) ([]byte, error) {
+	config, _, err := caddyconfig.GetAdapter("caddyfile").Adapt([]byte(text), map[string]any{"filename": "Caddyfile"})
+	return config, err
+}
+
+func parseJSON(config []byte) (*caddy.Config, error) {
+	parsed := new(caddy.Config)
+	return parsed, caddy.StrictUnmarshalJSON(config, parsed)
+}
+
+func validateJSON(config []byte) error {
+	parsed, err := parseJSON(config)
+	if err != nil {
+		return err
+	}
+	return caddy.Validate(parsed)
+}
+
+func validate(text string) error {
+	config, err := adapt(text)
+	if err != nil {
+		return err
+	}
+	return validateJSON(config)
+}
+
+// site puts options in a route, from line 3 on.
+func site(options string) string { return ":8080 {\nhookguard r {\n" + options + "\n}\n}\n" }
+
+// global puts options in the global block, from line 3 on.
+func global(options string) string { return "{\nhookguard {\n" + options + "\n}\n}\n" + site("to a:1") }
+
+func provisioned(t *testing.T, text string) *App {
+	config, err := adapt(text)
+	require.NoError(t, err)
+	parsed, err := parseJSON(config)
+	require.NoError(t, err)
+	ctx, err := caddy.ProvisionContext(parsed)
+	require.NoError(t, err)
+	app, err := appOf(ctx)
+	require.NoError(t, err)
+	return app
+}
+
+func TestEveryOptionReachesTheRoute(t *testing.T) {
+	r := provisioned(t, "{\nhookguard {\nlease 5s\n}\n}\n"+site(`to a:1 b:2
+		scope header:x-mine query:t json:account
+		window 1d
+		on_conflict reject
+		wait 0
+		timeout 5s
+		max_body 1MiB
+		max_reply 0
+		max_pending 10 2KB
+		concurrency 3
+		retry {
+			attempts 2
+			base 2s
+			cap 1m
+			jitter 0
+			on 5xx 409
+			at_most_once
+			max_age 1h
+			not_found_for 1s
+		}
+		breaker {
+			threshold 2
+			cooldown 3s
+		}
+		success {
+			status 2xx 302
+			header x-ok y*
+			header !X-Error
+			body ^ok
+		}
+		dead_letters {
+			max 0
+			alert_at 4
+		}`)).config.Routes["r"]
+
+	assert.True(t, r.Classifier.SuccessHeader(http.Header{"X-Ok": {"yes"}}))
+	assert.False(t, r.Classifier.SuccessHeader(http.Header{"X-Ok": {"no"}}))
+	assert.False(t, r.Classifier.SuccessHeader(http.Header{"X-Ok": {"yes"}, "X-Error": {"1"}}))
+	r.Upstream, r.Classifier.SuccessHeader = nil, nil
+	assert.Equal(t, &delivery.Route{
+		Name: "r", OnConflict: delivery.ConflictReject, Window: 24 * time.Hour, Timeout: 5 * time.Second, MaxBody: 1 << 20,
+		DeadAlertAt: 4, SecretFields: []string{"X-Mine", "t"},
+		Limits: store.Limits{
+			Lease: 5 * time.Second, MaxPending: 10, MaxBytes: 2000, History: 1000, HistoryBytes: 64 << 20, Concurrency: 3,
+			Breaker: retrypolicy.Breaker{Threshold: 2, Cooldown: 3 * time.Second},
+		},
+		Policy: retrypolicy.Policy{Attempts: 2, Base: 2 * time.Second, Cap: time.Minute, AtMostOnce: true, MaxAge: time.Hour, NotFoundFor: time.Second},
+		Classifier: retrypolicy.Classifier{
+			SuccessStatus: []int{2, 302}, SuccessBody: regexp.MustCompile("^ok"), RetryOn: []int{5, 409},
+		},
+	}, r)
+}
+
+type mistake struct{ caddyfile, fix, line string }
+
+func checkMistakes(t *testing.T, mistakes []mistake) {
+	for _, m := range mistakes {
+		err := validate(m.caddyfile)
+		if assert.ErrorContains(t, err, m.fix, m.caddyfile) {
+			assert.Contains(t, err.Error(), "Caddyfile:"+m.line, m.caddyfile)
+		}
+	}
+}
+
+func TestAMistakeNamesItsLineAndAFix(t *testing.T) {
+	checkMistakes(t, []mistake{
+		{site("too a:1"), `unknown option "too": use one of ack_status`, "3"},
+		{site("wait 1s"), "add to <upstream>", "4"},
+		{site("to a:1/path"), "to: ", "3"},
+		{site("to a:1\ndeliver {\nrespond 200\n}"), "keep one", "6"},
+		{site("deliver"), "needs a block of handlers", "3"},
+		{site("to a:1\nkey webhookId"), "write json:<path>", "4"},
+		{site("to a:1\nscope none header:A"), `"none" is not a part`, "4"},
+		{site("to a:1\nwindow 3"), "such as 30s", "4"},
+		{site("to a:1\nwait 1s 2s"), "too many arguments", "4"},
+		{site("to a:1\nwait 1s\nwait 2s"), "given twice", "5"},
+		{site("to a:1\nack_status 404"), "from 200 to 299", "4"},
+		{site("to a:1\nmissing_key drop"), "one of: pass, reject", "4"},
+		{site("to a:1\nmax_body 1TiB"), "must be from", "4"},
+		{site("to a:1\nconcurrency 0"), "above 0", "4"},
+		{site("to a:1\nbreaker on"), "write breaker off", "4"},
+		{site("to a:1\nretry 5"), "go in a block", "4"},
+		{site("to a:1\nretry {\njitter 30\n}"), "from 0 to 1", "5"},
+		{site("to a:1\nretry {\non 9xx\n}"), "such as 5xx", "5"},
+		{site("to a:1\nsuccess {\nbody (\n}"), "missing closing )", "5"},
+		{":8080 {\nhookguard /x/* {\nto a:1\n}\n}", "needs a name", "2"},
+		{":8080 {\nhookguard a:b {\nto a:1\n}\n}", "letters, digits", "2"},
+		{global("store sql"), "write store redis", "3"},
+		{global("store redis localhost"), "write redis://", "3"},
+		{global("store redis {env.HOOKGUARD_UNSET}"), "set it in the environment", "3"},
+		{global("lease 10ms"), "at least 1s", "3"},
+	})
+}
+
+func TestANameRecursOnlyWithTheSameOptions(t *testing.T) {
+	nested := "deliver {\nhandle /a {\nrespond 200\n}\nhandle {\nrespond 201\n}\n}"
+	second := func(options string) string { return strings.Replace(site(options), "8080", "8081", 1) }
+	assert.NoError(t, validate(site(nested)+second(nested)))
+	assert.ErrorContains(t, validate(site("to a:1")+second("to a:2")), "used twice with different options")
+}
+
+func TestJSONIsCheckedToo(t *testing.T) {
+	config, err := adapt(site("to a:1\nconcurrency 7"))
+	require.NoError(t, err)
+	assert.ErrorContains(t, validateJSON([]byte(strings.Replace(string(config), `"concurrency":7`, `"concurrency":-7`, 1))), "concurrency is -7")
+}
+
+var (
+	fencedConfig = regexp.MustCompile("(?s)```(caddyfile|json)\n(.*?)```")
+	envName      = regexp.MustCompile(`\{env\.(\w+)}`)
+)
+
+// exampleValue returns a value of the right form for a variable in the docs.
+func exampleValue(name string) string {
+	switch {
+	case strings.HasPrefix(name, "REDIS"):
+		return "redis://localhost:6379"
+	case strings.HasPrefix(name, "SMTP"):
+		return "smtp://localhost:587"
+	case strings.HasSuffix(name, "URL"):
+		return "https://example.com/topic"
+	}
+	return "c2VjcmV0"
+}
+
+func TestEveryDocumentedConfigurationIsValid(t *testing.T) {
+	pages, err := filepath.Glob("../docs/*.md")
+	require.NoError(t, err)
+	var checked int
+	for _, page := range append(pages, "../README.md") {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, name := range envName.FindAllStringSubmatch(string(text), -1) {
+			t.Setenv(name[1], exampleValue(name[1]))
+		}
+		for _, block := range fencedConfig.FindAllStringSubmatch(string(text), -1) {
+			switch language, config := block[1], block[2]; {
+			case language == "caddyfile":
+				assert.NoError(t, validate(config), "%s:\n%s", page, config)
+				checked++
+			case strings.Contains(config, `"apps"`):
+				assert.NoError(t, validateJSON([]byte(config)), page)
+			default:
+				assert.True(t, json.Valid([]byte(config)), "%s:\n%s", page, config)
+			}
+		}
+	}
+	assert.NotZero(t, checked)
+}

@@ -1,0 +1,55 @@
+package redisstore
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/store/storetest"
+	"github.com/hookguard/hookguard/internal/testkit"
+)
+
+func open(t *testing.T, o Options) *Store {
+	s, err := Open(o)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	return s
+}
+
+func TestConformance(t *testing.T) {
+	for name, server := range map[string]*testkit.Redis{"single": testkit.StartRedis(t), "cluster-mode": testkit.StartRedisCluster(t)} {
+		t.Run(name, func(t *testing.T) {
+			storetest.Run(t, func(t *testing.T, now func() time.Time) store.Store {
+				return open(t, Options{URL: server.URL(), Now: now})
+			})
+		})
+	}
+}
+
+func TestANewerFormatIsRefused(t *testing.T) {
+	s := open(t, Options{URL: testkit.StartRedis(t).URL()})
+	require.NoError(t, s.client.HSet(t.Context(), s.key("r", "meta"), "format", 99).Err())
+	_, err := s.Lease(t.Context(), store.Limits{}, store.Want{Route: "r"})
+	require.ErrorIs(t, err, store.NewerFormatError(99))
+}
+
+func TestRisks(t *testing.T) {
+	for want, args := range map[int][]string{
+		0: {"--appendonly", "yes", "--maxmemory", "1gb"},
+		2: {"--appendonly", "no", "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru"},
+	} {
+		risks, err := open(t, Options{URL: testkit.StartRedis(t, args...).URL()}).Risks(t.Context())
+		require.NoError(t, err)
+		require.Len(t, risks, want)
+	}
+}
+
+func TestABadURLIsNotEchoed(t *testing.T) {
+	for _, url := range []string{"redis://u:hunter2%zz@h", "http://u:hunter2@h", "redis://u:hunter2@h/x", "redis://u:1/hunter2@h", "hunter2:x@h"} {
+		err := CheckURL(url)
+		require.Error(t, err, url)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+}

@@ -1,0 +1,118 @@
+package storetest
+
+import (
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+var claimCases = map[string]func(*fixture){
+	"an-event-comes-back-whole": func(f *fixture) {
+		e := f.event("k\xff{x}")
+		e.Record(event.Attempt{At: f.now(), Outcome: retrypolicy.Failed, Error: "é"})
+		e.Tries = 0
+		f.admit(e, false)
+		got, err := f.store.Get(f.Context(), e.ID)
+		f.NoError(err)
+		e.Due = f.now()
+		f.Equal(e, got)
+		_, err = f.store.Get(f.Context(), f.event("other").ID)
+		f.ErrorIs(err, store.ErrNotFound)
+		f.NoError(f.store.Register(f.Context(), f.route))
+		routes, err := f.store.Routes(f.Context())
+		f.NoError(err)
+		f.Contains(routes, f.route)
+	},
+
+	"one-of-many-copies-wins": func(f *fixture) {
+		var winners atomic.Int32
+		var senders sync.WaitGroup
+		for range 100 {
+			senders.Go(func() {
+				admitted, err := f.store.Admit(f.Context(), f.limits, store.Admission{Event: f.event("k"), Start: true})
+				if err != nil || admitted.Holder == nil {
+					winners.Add(1)
+				}
+			})
+		}
+		senders.Wait()
+		f.EqualValues(1, winners.Load())
+		f.EqualValues(100, f.stats().Bytes)
+	},
+
+	"a-key-outlives-its-event-by-the-window": func(f *fixture) {
+		f.limits.History = 0
+		e, brief := f.started("k"), f.started("brief")
+		reply := &event.Reply{Status: 201, Header: http.Header{"A": {"b"}}, Body: []byte("made")}
+		f.move(e, event.Delivered, store.Change{Reply: reply})
+		want := e.Holder(reply)
+		f.Equal(&want, f.admit(f.event("k"), true).Holder)
+		f.False(f.admit(e, true).Started, "its own late command starts nothing")
+		f.Empty(f.keys(store.Query{Key: "k"}))
+
+		f.move(brief, event.Delivered, store.Change{Window: 20 * time.Millisecond})
+		f.advance(time.Second)
+		f.Eventually(func() bool { return f.holder("brief") == nil }, 30*time.Second, 5*time.Millisecond)
+		f.started("brief")
+	},
+
+	"a-dead-event-keeps-or-releases-its-key": func(f *fixture) {
+		f.kill(f.started("kept"), retrypolicy.CauseExhausted, store.KeepSlot)
+		released := f.kill(f.started("released"), retrypolicy.CauseRejected, store.ReleaseSlot)
+		f.advance(1000 * time.Hour)
+		f.NotNil(f.holder("kept"))
+
+		successor := f.started("released")
+		_, err := f.tryMove(released, event.Pending, store.Change{Slot: store.ClaimSlot})
+		f.ErrorIs(err, store.ErrSlotTaken)
+		f.move(released, event.Dead, store.Change{Slot: store.ReleaseSlot, Delay: store.Never})
+		f.Equal(successor.ID.Serial(), f.holder("released").Serial, "only the holder can release a slot")
+
+		f.move(successor, event.Triaging, store.Change{Forget: true})
+		f.move(released, event.Pending, store.Change{Slot: store.ClaimSlot})
+		f.Equal(released.ID.Serial(), f.holder("released").Serial)
+	},
+
+	"an-event-moves-to-another-slot": func(f *fixture) {
+		e := f.kill(f.started("old"), event.CauseConflict, store.KeepSlot)
+		e.Slot = idempotency.Sum("new")
+		f.move(e, event.Pending, store.Change{Slot: store.ClaimSlot, Window: 20 * time.Millisecond})
+		f.advance(time.Second)
+		f.Eventually(func() bool { return f.holder("old") == nil }, 30*time.Second, 5*time.Millisecond)
+		f.Equal(idempotency.Sum("new"), f.leaseOne(e).Event.Slot)
+		f.NotNil(f.holder("new"))
+	},
+
+	"an-event-with-an-acknowledged-copy-is-not-forgotten": func(f *fixture) {
+		alone, copied := f.started("alone"), f.started("copied")
+		f.NotNil(f.admit(f.event("copied"), true).Holder)
+		f.True(f.move(alone, event.Triaging, store.Change{Forget: true}).Forgotten)
+		f.False(f.move(copied, event.Triaging, store.Change{Forget: true}).Forgotten)
+		f.Nil(f.holder("alone"))
+		f.Empty(f.keys(store.Query{Key: "alone"}))
+		f.Equal([]string{"copied"}, f.keys(store.Query{State: event.Triaging}))
+	},
+
+	"lists-page-and-filter": func(f *fixture) {
+		a, b := f.queued("a"), f.queued("b")
+		f.queued("c")
+		f.kill(f.queued("d"), retrypolicy.CauseRejected, store.ReleaseSlot)
+		f.kill(f.queued("d"), retrypolicy.CauseExhausted, store.KeepSlot)
+		f.Equal([]string{"c", "b"}, f.keys(store.Query{State: event.Pending, Limit: 2}))
+		f.Equal([]string{"a"}, f.keys(store.Query{State: event.Pending, Before: b.ID.Serial()}))
+		f.Equal([]string{"c", "b"}, f.keys(store.Query{State: event.Pending, From: b.ID.Serial()}))
+		f.Equal([]string{"d", "d"}, f.keys(store.Query{Key: "d"}))
+		f.Equal([]string{"d"}, f.keys(store.Query{State: event.Dead, Cause: retrypolicy.CauseRejected}))
+		f.Empty(f.keys(store.Query{State: event.Triaging}))
+		stats := f.stats()
+		f.Equal(map[retrypolicy.Cause]int64{retrypolicy.CauseRejected: 1, retrypolicy.CauseExhausted: 1}, stats.Causes)
+		f.EqualValues(3, stats.Undelivered())
+		f.Equal(f.now().Sub(a.ReceivedAt), stats.OldestDue)
+	},
+}

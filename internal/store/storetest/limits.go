@@ -1,0 +1,97 @@
+package storetest
+
+import (
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+func (f *fixture) refuses(e *event.Event, want error) {
+	_, err := f.tryAdmit(e, true)
+	f.ErrorIs(err, want)
+	f.Nil(f.holder(e.Key))
+}
+
+var limitCases = map[string]func(*fixture){
+	"concurrency-holds-and-the-oldest-goes-first": func(f *fixture) {
+		f.limits.Concurrency = 1
+		first, second := f.started("1"), f.event("2")
+		f.False(f.admit(second, true).Started)
+		f.Empty(f.lease().Jobs)
+		f.move(first, event.Delivered, store.Change{})
+		f.advance(time.Minute)
+		f.Equal(store.Admitted{Queue: time.Minute + time.Millisecond}, f.admit(f.event("3"), true))
+		f.leaseOne(second)
+	},
+
+	"the-rate-spaces-starts": func(f *fixture) {
+		f.limits.StartEvery = time.Second
+		f.started("1")
+		second := f.event("2")
+		f.Equal(store.Admitted{Queue: 999 * time.Millisecond}, f.admit(second, true))
+		f.queued("3")
+		f.Equal(store.Batch{Next: 998 * time.Millisecond}, f.lease())
+		f.advance(10 * time.Second)
+		f.leaseOne(second)
+		f.Equal(store.Batch{Next: time.Second}, f.lease())
+	},
+
+	"max-pending-counts-dead-letters-past-their-max": func(f *fixture) {
+		f.limits.MaxPending, f.limits.MaxDead = 2, 1
+		a, b := f.queued("a"), f.queued("b")
+		f.refuses(f.event("c"), store.ErrFull)
+		f.NotNil(f.admit(f.event("a"), true).Holder, "copies are still known")
+		f.kill(a, retrypolicy.CauseExhausted, store.KeepSlot)
+		f.kill(b, retrypolicy.CauseExhausted, store.KeepSlot)
+		f.queued("c")
+		f.refuses(f.event("d"), store.ErrFull)
+		f.move(a, event.Discarded, store.Change{})
+		f.queued("d")
+	},
+
+	"max-bytes-counts-every-dead-letter": func(f *fixture) {
+		f.limits.MaxBytes = 199
+		f.kill(f.queued("a"), retrypolicy.CauseExhausted, store.KeepSlot)
+		f.refuses(f.event("b"), store.ErrFull)
+	},
+
+	"unrouted-events-shut-out-unknown-paths": func(f *fixture) {
+		f.limits.MaxPending = 20
+		f.move(f.started("good"), event.Delivered, store.Change{})
+		scan := func(key string) *event.Event {
+			e := f.event(key)
+			e.Path = idempotency.Sum(key)
+			return e
+		}
+		var last *event.Event
+		for _, key := range []string{"/a", "/b"} {
+			last = scan(key)
+			f.admit(last, true)
+			f.kill(last, retrypolicy.CauseUnrouted, store.ReleaseSlot)
+		}
+		f.refuses(scan("/c"), store.ErrUnknownPath)
+		f.started("known path")
+		f.move(last, event.Discarded, store.Change{})
+		f.True(f.admit(scan("/c"), true).Started)
+	},
+
+	"history-keeps-what-finished-last": func(f *fixture) {
+		f.limits.History = 2
+		oldest := f.started("oldest")
+		for _, key := range []string{"a", "b", "c"} {
+			f.move(f.started(key), event.Delivered, store.Change{})
+		}
+		f.advance(time.Second)
+		f.move(oldest, event.Delivered, store.Change{})
+		f.Equal([]string{"c", "oldest"}, f.keys(store.Query{State: event.Delivered}))
+		f.Empty(f.keys(store.Query{Key: "a"}))
+		f.NotNil(f.holder("a"))
+		f.limits.HistoryBytes = 150
+		f.move(f.started("d"), event.Delivered, store.Change{})
+		f.Equal([]string{"d"}, f.keys(store.Query{State: event.Delivered}))
+		f.Zero(f.stats().Bytes)
+	},
+}
