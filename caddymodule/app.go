@@ -3,12 +3,14 @@
 package caddymodule
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
 	"github.com/hookguard/hookguard/internal/delivery"
@@ -17,7 +19,11 @@ import (
 
 const appName = "hookguard"
 
-func init() { caddy.RegisterModule(new(App)) }
+func init() {
+	caddy.RegisterModule(new(App))
+	// For a last configuration that has no hookguard, and so no Stop.
+	caddy.OnExit(func(context.Context) { drain() })
+}
 
 var (
 	// counters outlive reloads, which give Caddy a new registry each.
@@ -38,6 +44,7 @@ type App struct {
 	config   delivery.Config
 	// options holds each route's options, to compare when its name recurs.
 	options map[string]string
+	nested  []*caddyhttp.Subroute
 
 	mu      sync.Mutex
 	users   int
@@ -132,6 +139,9 @@ func (a *App) retire() {
 	go func() {
 		defer engines.Delete(engine)
 		engine.Wait()
+		for _, routes := range a.nested {
+			closeIdle(routes)
+		}
 		if err := a.location.close(); err != nil {
 			a.config.Log.Error("closing the store", zap.Error(err))
 		}
@@ -153,18 +163,23 @@ func (a *App) Start() error {
 // themselves, and an exit waits for them.
 func (a *App) Stop() error {
 	a.halt()
-	if !caddy.Exiting() {
-		return nil
+	if caddy.Exiting() {
+		drain()
 	}
+	return nil
+}
+
+// drain waits for the attempts of every configuration, the replaced ones too.
+func drain() {
 	began := time.Now()
 	for key := range engines.Range {
 		engine := key.(*delivery.Engine)
 		engine.Stop()
 		if !engine.Drain(began) {
-			a.config.Log.Warn("exiting with results that could not be stored; those events will be tried again")
+			engine.Log.Warn("exiting with results that could not be stored; those events will be tried again")
 		}
+		engines.Delete(engine)
 	}
-	return nil
 }
 
 // Cleanup implements caddy.CleanerUpper. After a failed load it runs without Stop.

@@ -111,12 +111,12 @@ func (h *Handler) provision(ctx caddy.Context) error {
 			return err
 		}
 	}
-	if h.upstream, err = newNested(ctx, deliver); err != nil {
+	if h.upstream, err = h.app.newNested(ctx, deliver); err != nil {
 		return fmt.Errorf("deliver: %w", err)
 	}
 	route.Upstream = h.upstream
 	if h.OnFailure != nil {
-		if route.OnFailure, err = newNested(ctx, h.OnFailure); err != nil {
+		if route.OnFailure, err = h.app.newNested(ctx, h.OnFailure); err != nil {
 			return fmt.Errorf("on_failure: %w", err)
 		}
 	}

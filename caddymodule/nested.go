@@ -61,7 +61,7 @@ type nested struct {
 
 var errUnanswered = errors.New("no handler answered the request")
 
-func newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested, error) {
+func (a *App) newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested, error) {
 	server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	if !ok {
 		return nil, errors.New("hookguard must be part of an HTTP server's routes")
@@ -74,7 +74,25 @@ func newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested, error) {
 	if routes.Errors != nil {
 		n.compiled = caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error { return routes.ServeHTTP(w, r, end) })
 	}
+	a.nested = append(a.nested, routes)
 	return n, nil
+}
+
+// closeIdle drops the upstream connections of a replaced configuration, which
+// reverse_proxy would keep for minutes.
+func closeIdle(handler caddyhttp.MiddlewareHandler) {
+	switch h := handler.(type) {
+	case *caddyhttp.Subroute:
+		for _, route := range h.Routes {
+			for _, inner := range route.Handlers {
+				closeIdle(inner)
+			}
+		}
+	case *reverseproxy.Handler:
+		if transport, ok := h.Transport.(*reverseproxy.HTTPTransport); ok && transport.Transport != nil {
+			transport.Transport.CloseIdleConnections()
+		}
+	}
 }
 
 // Send implements delivery.Upstream.

@@ -122,16 +122,12 @@ func (a api) events(r *http.Request) (EventList, error) {
 	events, next, err := List(r.Context(), a.engine, page)
 	list := EventList{Events: make([]event.View, len(events))}
 	for i, ev := range events {
-		list.Events[i] = a.view(ev)
+		list.Events[i] = ev.View()
 	}
 	if next != "" {
 		list.Next = &next
 	}
 	return list, err
-}
-
-func (a api) view(ev *event.Event) event.View {
-	return ev.View(a.engine.Route(ev.ID.Route()).SecretFields)
 }
 
 // onEvent runs an action on the event that the path names.
@@ -144,7 +140,7 @@ func (a api) onEvent(r *http.Request, act func(context.Context, event.ID) (*even
 	if err != nil {
 		return event.View{}, err
 	}
-	return a.view(ev), nil
+	return ev.View(), nil
 }
 
 func (a api) show(r *http.Request) (event.View, error) { return a.onEvent(r, a.engine.Store().Get) }

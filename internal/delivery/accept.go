@@ -55,10 +55,10 @@ type Arrival struct {
 func (e *Engine) Accept(ctx context.Context, r *Route, a Arrival) (Answer, error) {
 	ev := newEvent(r, a)
 	id := ev.ID
-	w := e.hub.addWaiter(id, ev.ReceivedAt.Add(r.Wait))
-	defer e.hub.takeWaiter(id)
-	if r.Wait == 0 {
-		e.hub.takeWaiter(id)
+	var w *waiter
+	if r.Wait > 0 {
+		w = e.hub.addWaiter(id, time.Now().Add(r.Wait))
+		defer e.hub.takeWaiter(id)
 	}
 
 	slot := ev.Slot
@@ -82,6 +82,7 @@ func newEvent(r *Route, a Arrival) *event.Event {
 		ID: event.NewID(r.Name, now),
 		Envelope: event.Envelope{
 			ReceivedAt: now, Key: a.Key, Fingerprint: a.Fingerprint, Sender: a.Sender, Path: a.Path, Request: a.Request,
+			SecretFields: r.SecretFields,
 		},
 		Body:   a.Body,
 		Status: event.Status{State: event.Pending, Token: event.NewToken(), Slot: a.Slot},
@@ -104,6 +105,8 @@ func (e *Engine) admit(r *Route, ev *event.Event) (store.Admitted, error) {
 		return e.store.Admit(ctx, r.Limits, store.Admission{Event: ev, Start: mayStart})
 	})
 	switch {
+	case !store.Answered(err) && mayStart:
+		e.adopt(r, ev.ID, ev.Token)
 	case err != nil || admitted.Holder != nil:
 	case admitted.Started:
 		started := *ev
@@ -113,6 +116,35 @@ func (e *Engine) admit(r *Route, ev *event.Event) (store.Admitted, error) {
 		e.hub.wake(r.Name)
 	}
 	return admitted, err
+}
+
+// maxAdoptions bounds the memory and the retries that an outage costs.
+const maxAdoptions = 256
+
+// adopt runs the attempt of an admission that got no answer, if it did land.
+// Otherwise its lease would expire, and count as an attempt that may have run.
+func (e *Engine) adopt(r *Route, id event.ID, token string) {
+	if e.adoptions.Add(1) > maxAdoptions {
+		e.adoptions.Add(-1)
+		return
+	}
+	e.work.Go(func() {
+		defer e.adoptions.Add(-1)
+		for e.sleep(r.Limits.Lease/30, nil) {
+			ev, err := call(e, r.Name, func(ctx context.Context) (*event.Event, error) {
+				if err := e.store.Renew(ctx, r.Limits, id, token); err != nil {
+					return nil, err
+				}
+				return e.store.Get(ctx, id)
+			})
+			if err == nil && ev.State == event.Delivering && ev.Token == token {
+				e.attempt(r, store.Job{Event: ev})
+			}
+			if store.Answered(err) {
+				return
+			}
+		}
+	})
 }
 
 func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, error) {
@@ -136,7 +168,7 @@ func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, 
 func (e *Engine) keepConflict(r *Route, a Arrival, holder event.ID) (Answer, error) {
 	ev := newEvent(r, a)
 	ev.State, ev.Cause = event.Dead, event.CauseConflict
-	ev.Slot = idempotency.Sum(string(a.Slot[:]), string(a.Fingerprint[:]))
+	ev.Slot = ev.SideSlot()
 	ev.Progress.ConflictsWith, ev.Progress.ContestedSlot = holder, a.Slot[:]
 	admitted, err := e.admit(r, ev)
 	if err != nil {

@@ -77,11 +77,14 @@ func (e *Engine) Discard(ctx context.Context, id event.ID) (*event.Event, error)
 // act applies a person's change, and starts over if a worker got in between.
 func (e *Engine) act(ctx context.Context, id event.ID, verb string, change func(*Route, *event.Event) (store.Change, error)) (*event.Event, error) {
 	r := e.Route(id.Route())
+	action := event.NewToken()
 	for {
 		ev, err := e.store.Get(ctx, id)
-		if err != nil {
-			return nil, err
+		// A client that loses a reply sends the change again, and may find its own work done.
+		if err != nil || ev.Progress.LastAction == action {
+			return ev, err
 		}
+		ev.Progress.LastAction = action
 		c, err := change(r, ev)
 		if err != nil {
 			return nil, err

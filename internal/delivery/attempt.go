@@ -68,11 +68,12 @@ func aboutAttempt(ev *event.Event, res result, more ...zap.Field) []zap.Field {
 
 func (e *Engine) retry(r *Route, ev *event.Event, res result, signal retrypolicy.Signal, delay time.Duration) {
 	e.Log.Warn("attempt failed; will retry", aboutAttempt(ev, res, zap.Duration("retry_in", delay))...)
-	e.hub.postpone(ev.ID, delay)
+	postpone := func() { e.hub.postpone(ev.ID, delay) }
+	defer postpone()
 	ev.State = event.Pending
 	c := next(r, ev, delay)
 	c.Signal = signal
-	if _, err := e.commit(r, c, nil); err != nil {
+	if _, err := e.commit(r, c, postpone); err != nil {
 		e.logOvertaken(ev, err)
 	}
 }

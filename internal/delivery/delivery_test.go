@@ -187,3 +187,41 @@ func TestOnFailureIsRetriedAndNothingPrivateIsLogged(t *testing.T) {
 		f.NotRegexp("Marchetti|hunter2", fmt.Sprint(f.logs.All()))
 	})
 }
+
+func TestAnAdmissionThatLandsUnansweredIsStillAttempted(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.route.Policy.AtMostOnce = true
+		f.upstream.play(ok)
+		f.Start()
+		f.faults.loseAdmit.Store(true)
+		_, err := f.Accept(f.Context(), f.route, arrival("k", ""))
+		f.Error(err)
+		id := f.post("k", "").ID
+		pass(2 * time.Minute)
+		f.Equal(event.Delivered, f.get(id).State)
+		f.Equal(1, f.upstream.count())
+	})
+}
+
+func TestAReplayWhoseCommandIsResentRunsOnce(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.upstream.play(ok)
+		f.Start()
+		id := f.post("k", "").ID
+		f.faults.repeatApply.Store(true)
+		_, err := f.Replay(f.Context(), id, true)
+		f.NoError(err)
+		pass(time.Minute)
+		f.Equal(2, f.upstream.count())
+	})
+}
+
+func TestA500ThatIsNotRetriedStillKeepsItsKey(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.route.Classifier.RetryOn = []int{529}
+		f.upstream.play(broken)
+		f.Start()
+		f.Equal(Rejected, f.post("k", "").Result)
+		f.Equal(Duplicate, f.post("k", "").Result)
+	})
+}

@@ -33,6 +33,11 @@ func (d *dispatcher) run() {
 	wake := d.hub.wakeChannel(r.Name)
 	want := store.Want{Route: r.Name, Token: event.NewToken(), Attempts: maxBatch}
 	for {
+		if !want.Repeated {
+			if token, ok := d.hub.unanswered.LoadAndDelete(r.Name); ok {
+				want.Token, want.Repeated = token.(string), true
+			}
+		}
 		want.Chores = maxChores - int(d.chores.Load())
 		batch, err := call(d.Engine, r.Name, func(ctx context.Context) (store.Batch, error) {
 			return d.store.Lease(ctx, r.Limits, want)
@@ -44,6 +49,7 @@ func (d *dispatcher) run() {
 			// The token stays, in case the store ran the command and only its reply was lost.
 			want.Repeated = true
 			if !d.sleep(poll, nil) {
+				d.hub.unanswered.Store(r.Name, want.Token)
 				return
 			}
 			continue

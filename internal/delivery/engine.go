@@ -5,6 +5,7 @@ package delivery
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -38,6 +39,8 @@ type Engine struct {
 	mu      sync.Mutex
 	stopped chan struct{}
 	work    sync.WaitGroup
+
+	adoptions atomic.Int32
 }
 
 // New returns an engine that accepts events at once, and retries them after Start.

@@ -66,7 +66,7 @@ func (e *Engine) callOnFailure(r *Route, ev *event.Event) error {
 	if r.OnFailure == nil {
 		return nil
 	}
-	body, err := json.Marshal(ev.View(r.SecretFields))
+	body, err := json.Marshal(ev.View())
 	if err != nil {
 		return err
 	}

@@ -134,10 +134,10 @@ func (s *script) Send(ctx context.Context, r event.Request, _ []byte, _ int64) E
 	return Exchange{Reply: &event.Reply{Status: now.status, Header: header, Body: []byte(now.body)}}
 }
 
-// faultyStore can go down, or just lose renewals.
+// faultyStore can go down, lose renewals, or lose the reply to one change.
 type faultyStore struct {
 	store.Store
-	down, deaf atomic.Bool
+	down, deaf, loseAdmit, repeatApply atomic.Bool
 }
 
 var errDown = errors.New("the store is down")
@@ -160,5 +160,17 @@ func (s *faultyStore) Apply(ctx context.Context, l store.Limits, c store.Change)
 	if s.down.Load() {
 		return store.Applied{}, errDown
 	}
+	if s.repeatApply.Swap(false) {
+		_, _ = s.Store.Apply(ctx, l, c)
+		time.Sleep(5 * time.Second)
+	}
 	return s.Store.Apply(ctx, l, c)
+}
+
+func (s *faultyStore) Admit(ctx context.Context, l store.Limits, a store.Admission) (store.Admitted, error) {
+	admitted, err := s.Store.Admit(ctx, l, a)
+	if s.loseAdmit.Swap(false) {
+		return store.Admitted{}, errDown
+	}
+	return admitted, err
 }

@@ -17,6 +17,8 @@ type Hub struct {
 	mu      sync.Mutex
 	wakes   map[string]chan struct{}
 	waiters map[event.ID]*waiter
+	// unanswered holds, by route, the token of a Lease that a stopped dispatcher never heard back from.
+	unanswered sync.Map
 }
 
 // NewHub returns a hub on the given store.

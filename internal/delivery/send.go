@@ -56,7 +56,7 @@ func (e *Engine) send(r *Route, ev *event.Event, senderWaits bool) result {
 	defer cancel()
 	x := r.Upstream.Send(ctx, request, ev.Body, keep)
 	if x.Reply == nil {
-		return noReply(x)
+		return r.noReply(ev, x)
 	}
 
 	reply := x.Reply
@@ -89,10 +89,13 @@ func (e errTimeout) Error() string {
 	return fmt.Sprintf("no answer within the timeout of %s", time.Duration(e))
 }
 
-func noReply(x Exchange) result {
+func (r *Route) noReply(ev *event.Event, x Exchange) result {
 	res := result{Outcome: retrypolicy.Outcome{Class: retrypolicy.Failed}, problem: redact.Text(x.Err.Error())}
 	if x.Unsent {
 		res.Class = retrypolicy.Unavailable
+	} else {
+		// The error for a malformed answer quotes it.
+		res.problem = redact.Text(res.problem, r.privateValues(ev)...)
 	}
 	return res
 }
@@ -115,7 +118,7 @@ func errorText(status int, body []byte) string {
 // privateValues lists what an upstream's error must not be quoted with.
 func (r *Route) privateValues(ev *event.Event) []string {
 	body, _ := idempotency.Decompress(ev.Request.Header.Get("Content-Encoding"), ev.Body, r.MaxBody)
-	return append(redact.Credentials(ev.Request.Header, ev.Request.URI, r.SecretFields), string(body))
+	return append(redact.Credentials(ev.Request.Header, ev.Request.URI, ev.SecretFields), string(body))
 }
 
 func headerSize(h http.Header) (size int) {

@@ -20,7 +20,7 @@ var ErrCorrupt = errors.New("a stored record is corrupt")
 func (e *Envelope) Encode() []byte {
 	r := &e.Request
 	w := make(writer, 0, 512).time(e.ReceivedAt).text(e.Key).digest(e.Fingerprint).digest(e.Sender).digest(e.Path)
-	return w.text(r.Method).text(r.Host).text(r.URI).text(r.Proto).text(r.RemoteAddr).flag(r.TLS).header(r.Header)
+	return w.text(r.Method).text(r.Host).text(r.URI).text(r.Proto).text(r.RemoteAddr).flag(r.TLS).header(r.Header).texts(e.SecretFields)
 }
 
 // DecodeEnvelope reads what Envelope.Encode wrote.
@@ -32,6 +32,7 @@ func DecodeEnvelope(data string) (Envelope, error) {
 			Method: r.text(), Host: r.text(), URI: r.text(), Proto: r.text(), RemoteAddr: r.text(),
 			TLS: r.flag(), Header: r.header(),
 		},
+		SecretFields: r.texts(),
 	}
 	return e, r.err
 }
@@ -94,10 +95,15 @@ func (w writer) time(t time.Time) writer {
 func (w writer) header(h http.Header) writer {
 	w = w.number(int64(len(h)))
 	for name, values := range h {
-		w = w.text(name).number(int64(len(values)))
-		for _, value := range values {
-			w = w.text(value)
-		}
+		w = w.text(name).texts(values)
+	}
+	return w
+}
+
+func (w writer) texts(list []string) writer {
+	w = w.number(int64(len(list)))
+	for _, s := range list {
+		w = w.text(s)
 	}
 	return w
 }
@@ -146,9 +152,14 @@ func (r *reader) header() http.Header {
 	h := http.Header{}
 	for names := r.number(); names > 0 && r.err == nil; names-- {
 		name := r.text()
-		for values := r.number(); values > 0 && r.err == nil; values-- {
-			h[name] = append(h[name], r.text())
-		}
+		h[name] = r.texts()
 	}
 	return h
+}
+
+func (r *reader) texts() (list []string) {
+	for n := r.number(); n > 0 && r.err == nil; n-- {
+		list = append(list, r.text())
+	}
+	return list
 }

@@ -59,6 +59,8 @@ type Envelope struct {
 	// Path is the digest of the normalised path.
 	Path    idempotency.Digest
 	Request Request
+	// SecretFields names the request's credentials beyond those known by their names.
+	SecretFields []string
 }
 
 // Request is what it takes to send a request again as it came.
@@ -98,8 +100,15 @@ type Progress struct {
 	ConflictsWith ID `json:"conflicts_with,omitzero"`
 	// ContestedSlot is that key's slot.
 	ContestedSlot []byte `json:"contested_slot,omitzero"`
+	// LastAction tells one action of a person from the next.
+	LastAction string `json:"last_action,omitzero"`
 	// NoticeFailures counts the failed calls of on_failure for this death.
 	NoticeFailures int `json:"notice_failures,omitzero"`
+}
+
+// SideSlot is the slot for this body of the event's key, which it takes if it is a conflict.
+func (e *Event) SideSlot() idempotency.Digest {
+	return idempotency.Sum(string(e.Slot[:]), string(e.Fingerprint[:]))
 }
 
 // MaxAttempts is how many attempts an event's history keeps: the first and the newest.
@@ -116,6 +125,14 @@ type Attempt struct {
 	Error string `json:"error,omitzero"`
 }
 
+func (a Attempt) mayHaveRun() bool {
+	if a.Outcome == retrypolicy.Rejected {
+		// Taking a status out of `retry { on }` doesn't make it harmless.
+		return a.Status >= http.StatusInternalServerError || a.Status == http.StatusRequestTimeout
+	}
+	return a.Outcome == retrypolicy.Failed || a.Outcome == retrypolicy.Delivered
+}
+
 // Record adds an attempt to the event's history.
 func (e *Event) Record(a Attempt) {
 	p := &e.Progress
@@ -123,7 +140,7 @@ func (e *Event) Record(a Attempt) {
 		p.Attempts = append(p.Attempts[:1:1], p.Attempts[2:]...)
 	}
 	p.Attempts = append(p.Attempts, a)
-	if a.Outcome == retrypolicy.Failed || a.Outcome == retrypolicy.Delivered {
+	if a.mayHaveRun() {
 		p.Runs++
 	}
 	e.Tries++

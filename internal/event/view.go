@@ -37,8 +37,8 @@ type RequestView struct {
 	BodyBase64 []byte `json:"body_base64,omitzero"`
 }
 
-// View masks the credentials it recognises, and the named headers and query parameters.
-func (e *Event) View(secretFields []string) View {
+// View returns the event with its credentials masked.
+func (e *Event) View() View {
 	r := e.Request
 	v := View{
 		ID: e.ID, Route: e.ID.Route(), Key: e.Key, State: e.State, Cause: e.Cause,
@@ -46,7 +46,7 @@ func (e *Event) View(secretFields []string) View {
 		Attempts: append([]Attempt{}, e.Progress.Attempts...), Verdict: e.Progress.Verdict,
 		Request: RequestView{
 			Method: r.Method, Host: r.Host, RemoteAddr: r.RemoteAddr,
-			URI: redact.URI(r.URI, secretFields), Headers: redact.Header(r.Header, secretFields),
+			URI: redact.URI(r.URI, e.SecretFields), Headers: redact.Header(r.Header, e.SecretFields),
 		},
 	}
 	if e.State == Pending {

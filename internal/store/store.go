@@ -48,6 +48,7 @@ type Store interface {
 	Routes(ctx context.Context) ([]string, error)
 
 	// Admit claims the event's slot and stores the event, or returns the slot's holder.
+	// A free slot counts as held by a replayed conflict in the event's side slot.
 	Admit(ctx context.Context, l Limits, a Admission) (Admitted, error)
 	// Lease hands out work that is due.
 	Lease(ctx context.Context, l Limits, w Want) (Batch, error)

@@ -23,6 +23,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 		return store.Admitted{}, err
 	}
 	serial, envelope, holder, byKey := e.ID.Serial(), e.Envelope.Encode(), e.Holder(nil).Encode(), keyIndex(e.Key)
+	side := e.SideSlot()
 
 	return update(ctx, s, func(t *txn) (store.Admitted, error) {
 		r := t.route(e.ID.Route())
@@ -30,9 +31,13 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 		if stored, ok := r.load(serial); ok || heldBy == serial {
 			return store.Admitted{Started: stored.State == event.Delivering && stored.Token == e.Token}, nil
 		}
+		slot := e.Slot
+		if heldBy == "" && r.replayedAt(side) {
+			slot, heldBy = side, r.heldBy(side)
+		}
 		if heldBy != "" {
 			r.markCopied(heldBy)
-			held, err := event.DecodeHolder(r.holder(e.Slot))
+			held, err := event.DecodeHolder(r.holder(slot))
 			return store.Admitted{Holder: held}, err
 		}
 		if err := r.room(l, &e); err != nil {

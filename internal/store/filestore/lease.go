@@ -32,7 +32,7 @@ func (s *Store) Renew(ctx context.Context, l store.Limits, id event.ID, token st
 		switch {
 		case !ok:
 			return rec, store.ErrNotFound
-		case rec.Token != token:
+		case rec.Token != token || rec.State == event.Pending || rec.State == event.Held:
 			return rec, store.ErrStale
 		}
 		r.reschedule(rec, r.now.Add(l.Lease))

@@ -57,3 +57,13 @@ func (r *route) sweep() bool {
 	}
 	return len(expired) == maxSweep
 }
+
+// replayedAt reports whether a side slot's conflict has been replayed.
+func (r *route) replayedAt(side idempotency.Digest) bool {
+	holder, err := event.DecodeHolder(r.holder(side))
+	if err != nil {
+		return false
+	}
+	rec, stored := r.load(holder.Serial)
+	return holder.Delivered || stored && rec.Cause != event.CauseConflict
+}

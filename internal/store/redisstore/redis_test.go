@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/storetest"
 	"github.com/hookguard/hookguard/internal/testkit"
@@ -33,6 +34,25 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	require.NoError(t, s.client.HSet(t.Context(), s.key("r", "meta"), "format", 99).Err())
 	_, err := s.Lease(t.Context(), store.Limits{}, store.Want{Route: "r"})
 	require.ErrorIs(t, err, store.NewerFormatError(99))
+}
+
+func TestALeaseWhoseReplyWasLostIsFoundAfterALongOutage(t *testing.T) {
+	s := open(t, Options{URL: testkit.StartRedis(t).URL()})
+	limits := store.Limits{Lease: time.Minute, MaxPending: 100, MaxBytes: 100, Concurrency: 1}
+	_, err := s.Admit(t.Context(), limits, store.Admission{Event: &event.Event{ID: event.NewID("r", time.Now()), Status: event.Status{State: event.Pending}}})
+	require.NoError(t, err)
+	for _, repeated := range []bool{false, true} {
+		batch, err := s.Lease(t.Context(), limits, store.Want{Route: "r", Token: "t", Attempts: 1, Repeated: repeated})
+		require.NoError(t, err)
+		require.Len(t, batch.Jobs, 1)
+		require.NoError(t, s.client.Del(t.Context(), s.key("r", "batch:t")).Err())
+	}
+}
+
+func TestARedisThatRefusesWritesIsAnOutageEvenWhenIdle(t *testing.T) {
+	s := open(t, Options{URL: testkit.StartRedis(t, "--min-replicas-to-write", "1").URL()})
+	_, err := s.Lease(t.Context(), store.Limits{}, store.Want{Route: "r"})
+	require.ErrorContains(t, err, "NOREPLICAS")
 }
 
 func TestRisks(t *testing.T) {

@@ -28,7 +28,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 	}
 	r, err := s.run(ctx, admitScript, e.ID.Route(),
 		e.ID.Serial(), string(e.State), string(e.Cause), e.Token, slotName(e.Slot), e.Holder(nil).Encode(), store.KeyTag(e.Key), e.Path[:],
-		e.Size, a.Start,
+		e.Size, a.Start, slotName(e.SideSlot()),
 		micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes,
 		l.Concurrency, micros(l.StartEvery), l.Breaker.Threshold,
 		e.Envelope.Encode(), progress, e.Body)
@@ -45,7 +45,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 // Lease implements store.Store.
 func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.Batch, error) {
 	r, err := s.run(ctx, leaseScript, w.Route,
-		w.Token, w.Attempts, w.Chores, s.grace.Cutoff(w.Route, l.Lease).UnixMicro(),
+		w.Token, w.Attempts, w.Chores, s.grace.Cutoff(w.Route, l.Lease).UnixMicro(), w.Repeated,
 		micros(l.Lease), l.Concurrency, micros(l.StartEvery), l.Breaker.Threshold)
 	if err != nil {
 		s.grace.Lost(w.Route)

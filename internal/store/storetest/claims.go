@@ -89,6 +89,21 @@ var claimCases = map[string]func(*fixture){
 		f.NotNil(f.holder("new"))
 	},
 
+	"a-replayed-conflict-keeps-its-copies-out": func(f *fixture) {
+		f.limits.History = 0
+		conflict := f.event("k")
+		conflict.Slot = conflict.SideSlot()
+		f.admit(conflict, false)
+		f.kill(conflict, event.CauseConflict, store.KeepSlot)
+		f.move(f.started("k"), event.Triaging, store.Change{Forget: true})
+
+		conflict.Cause = ""
+		for _, state := range []event.State{event.Pending, event.Delivered} {
+			f.move(conflict, state, store.Change{})
+			f.Equal(conflict.ID.Serial(), f.admit(f.event("k"), true).Holder.Serial)
+		}
+	},
+
 	"an-event-with-an-acknowledged-copy-is-not-forgotten": func(f *fixture) {
 		alone, copied := f.started("alone"), f.started("copied")
 		f.NotNil(f.admit(f.event("copied"), true).Holder)

@@ -53,7 +53,8 @@ func (f *fixture) event(key string) *event.Event {
 	return &event.Event{
 		ID: event.NewID(f.route, f.now()),
 		Envelope: event.Envelope{
-			ReceivedAt: f.now(), Key: key, Fingerprint: idempotency.Sum("body"), Sender: idempotency.Sum("sender"), Path: idempotency.Sum("/x"),
+			SecretFields: []string{"X-Mine"},
+			ReceivedAt:   f.now(), Key: key, Fingerprint: idempotency.Sum("body"), Sender: idempotency.Sum("sender"), Path: idempotency.Sum("/x"),
 			Request: event.Request{
 				Method: "POST", Host: "h", URI: "/x?y", Proto: "HTTP/2.0", RemoteAddr: "127.0.0.1:1", TLS: true,
 				Header: http.Header{"X-Bytes": {"\xff", ""}},

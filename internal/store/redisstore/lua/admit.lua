@@ -1,7 +1,7 @@
 -- Claims a slot and stores an event.
 -- Returns {'held', holder}, {'full'}, {'unknown_path'} or {'ok', started, blocked, queue}.
 local serial, state, cause, token, slot, holder, key_tag, path = text(), text(), text(), text(), text(), text(), text(), text()
-local size, start = number(), flag()
+local size, start, side_slot = number(), flag(), text()
 local lease, max_pending, max_dead, max_bytes = number(), number(), number(), number()
 local concurrency, start_every, threshold = number(), number(), number()
 local envelope, progress, body = text(), text(), text()
@@ -12,6 +12,13 @@ local stored = redis.call('HMGET', event_key(serial), 'state', 'token')
 if stored[1] or held_by == serial then
   -- This very command has run before.
   return {'ok', stored[1] == 'delivering' and stored[2] == token and 1 or 0, 0, 0}
+end
+local side = not held and redis.call('GET', slot_key(side_slot))
+if side then
+  local DELIVERED_FLAG_AT = 53
+  local side_by = string.sub(side, 1, #serial)
+  local side_cause = redis.call('HGET', event_key(side_by), 'cause')
+  if string.byte(side, DELIVERED_FLAG_AT) == 1 or side_cause and side_cause ~= 'conflict' then held, held_by = side, side_by end
 end
 if held then
   if redis.call('HGET', event_key(held_by), 'copied') == '0' then

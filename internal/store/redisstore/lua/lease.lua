@@ -1,6 +1,6 @@
 -- Leases due attempts, expired attempts and due chores.
 -- Returns {'ok', next, now, serial, event, is_probe, serial, event, is_probe, ...}.
-local token, want_attempts, want_chores, cutoff = text(), number(), number(), number()
+local token, want_attempts, want_chores, cutoff, repeated = text(), number(), number(), number(), flag()
 local lease, concurrency, start_every, threshold = number(), number(), number(), number()
 
 local batch_key = base .. 'batch:' .. token
@@ -8,7 +8,6 @@ local reply, serials, bytes = {'ok', 0, now}, {}, 0
 
 local function hand_out(serial)
   local event = read_event(serial, true)
-  if event[3] ~= token then return end
   redis.call('ZADD', event[1] == 'delivering' and leases or chores, now + lease, serial)
   table.insert(reply, serial)
   table.insert(reply, event)
@@ -17,13 +16,16 @@ local function hand_out(serial)
   bytes = bytes + tonumber(event[8])
 end
 
+-- Also when idle: a Redis that refuses renewals must refuse this too, to count as an outage.
+allow_when_full()
+
+-- This very command may have run before. The record of that is brief, so after an outage the leases are searched.
 local earlier = redis.call('LRANGE', batch_key, 0, -1)
-if #earlier > 0 then
-  -- This very command has run before.
-  allow_when_full()
-  for _, serial in ipairs(earlier) do hand_out(serial) end
-  return reply
+if #earlier == 0 and repeated then earlier = redis.call('ZRANGE', leases, 0, -1) end
+for _, serial in ipairs(earlier) do
+  if redis.call('HGET', event_key(serial), 'token') == token then hand_out(serial) end
 end
+if #serials > 0 then return reply end
 
 local function ready(schedule, count, by)
   if count <= 0 then return {} end
