@@ -29,6 +29,7 @@ func proxyTo(upstreams []string) (*caddyhttp.Subroute, error) {
 		if err != nil {
 			return nil, err
 		}
+		address = strings.TrimSuffix(address, "/")
 		// Caddy would take the host for the name of a network, and fail only when it dials.
 		if host, rest, found := strings.Cut(address, "/"); found && !strings.HasPrefix(rest, "/") && strings.ContainsAny(host, ".:") {
 			return nil, errors.New("to: an upstream has no path: to change the path, use deliver with rewrite and reverse_proxy")
@@ -46,8 +47,8 @@ func proxyTo(upstreams []string) (*caddyhttp.Subroute, error) {
 
 // withoutPlace strips the line from a dispenser's error, for tokens that came from no file.
 func withoutPlace(err error) error {
-	if inner := errors.Unwrap(err); inner != nil {
-		return inner
+	for errors.Unwrap(err) != nil && strings.HasSuffix(err.Error(), ", at :0") {
+		err = errors.Unwrap(err)
 	}
 	return err
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/delivery"
@@ -155,9 +154,8 @@ func (h *Handler) check() error {
 		errs = append(errs, errors.New("to and deliver are both set: keep one"))
 	}
 	for _, method := range h.Methods {
-		if !httpguts.ValidHeaderFieldName(method) {
-			errs = append(errs, fmt.Errorf("methods: %q is not an HTTP method", method))
-		}
+		// A misspelt method would leave the real one unguarded.
+		errs = append(errs, oneOf("a method", strings.ToUpper(method), "POST", "PUT", "PATCH", "DELETE", "GET", "HEAD", "OPTIONS"))
 	}
 	return errors.Join(errs...)
 }
@@ -172,6 +170,12 @@ func (h *Handler) checkComplete() error {
 }
 
 func (r Retry) check() error {
+	if r.Cap != 0 && r.Base > r.Cap {
+		return errors.New("retry base is above cap: raise cap")
+	}
+	if slices.ContainsFunc(r.On, func(status int) bool { return status == 2 || status/100 == 2 }) {
+		return errors.New("retry on can't name a 2xx: to retry one, leave it out of success")
+	}
 	return errors.Join(
 		within("retry attempts", r.Attempts, 1, 1000),
 		checkDuration("retry base", r.Base), checkDuration("retry cap", r.Cap),

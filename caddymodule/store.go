@@ -1,17 +1,29 @@
 package caddymodule
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/filestore"
 	"github.com/hookguard/hookguard/internal/store/redisstore"
 )
+
+func init() { redis.SetLogger(redisLog{}) }
+
+// redisLog keeps go-redis's plain-text lines out of a JSON log.
+type redisLog struct{}
+
+func (redisLog) Printf(_ context.Context, format string, args ...any) {
+	caddy.Log().Named("redis").Sugar().Debugf(format, args...)
+}
 
 // StoreConfig chooses a store. Set one field.
 type StoreConfig struct {
@@ -45,6 +57,9 @@ func (c *StoreConfig) resolve() (l location, err error) {
 	}
 	if l.file, err = resolve("store file", c.File); err != nil {
 		return l, err
+	}
+	if info, err := os.Stat(l.file); err == nil && info.IsDir() {
+		return l, fmt.Errorf("store file: %s is a directory: name a file in it", l.file)
 	}
 	l.file, err = filepath.Abs(l.file)
 	return l, err

@@ -4,8 +4,10 @@
 package idempotency
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"mime"
 	"net/http"
 	"net/url"
 	"strings"
@@ -68,6 +70,11 @@ func (rd Reader) Identify(r *http.Request, body []byte) (Identity, error) {
 		return Identity{}, err
 	}
 	m.fingerprint = digest(m.content)
+	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); !m.isJSON && strings.HasPrefix(kind, "multipart/") {
+		// Clients pick a new boundary for every try.
+		m.boundary = params["boundary"]
+		m.fingerprint = digest(bytes.ReplaceAll(m.content, []byte("--"+m.boundary), []byte("--")))
+	}
 	id := Identity{Fingerprint: m.fingerprint}
 
 	var host string

@@ -81,7 +81,7 @@ func TestParts(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, mustIdentify(t, c.keys, c.sent).Key, c.keys)
 	}
-	for _, bad := range []string{"", "json", "json:", "json:a..b", "cookie:x", "header:a b", "body:x"} {
+	for _, bad := range []string{"", "json", "json:", "json:a..b", "cookie:x", "header:a b", "body:x", "json:$.id", "json:a[0]", "json:a,json:b"} {
 		_, err := ParsePart(bad)
 		assert.Error(t, err, bad)
 	}
@@ -103,6 +103,17 @@ func TestOneEvent(t *testing.T) {
 	} {
 		assert.Equal(t, want, mustIdentify(t, "json:id", s), name)
 	}
+}
+
+func TestAMultipartBoundaryIsNoPartOfTheBody(t *testing.T) {
+	form := func(boundary, value string) Identity {
+		return mustIdentify(t, "body", sent{
+			body:   "--" + boundary + "\r\nContent-Disposition: form-data; name=\"id\"\r\n\r\n" + value + "\r\n--" + boundary + "--\r\n",
+			header: "Content-Type: multipart/form-data; boundary=" + boundary,
+		})
+	}
+	assert.Equal(t, form("b1", "5"), form("b2", "5"))
+	assert.NotEqual(t, form("b1", "5"), form("b1", "6"))
 }
 
 func TestDistinctEvents(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"mime"
 	"mime/multipart"
 	"net/http"
 	"net/url"
@@ -32,6 +31,8 @@ func ParsePart(text string) (Part, error) {
 	case text == "body":
 		return Part{source: source}, nil
 	case name == "":
+	case source == "json" && (strings.HasPrefix(name, "$.") || strings.ContainsAny(name, "[],")):
+		return Part{}, fmt.Errorf("%q is not a plain path: write json:items.0.id, and put spaces between parts", text)
 	case source == "json":
 		path := strings.Split(strings.ReplaceAll(name, `\.`, "\x00"), ".")
 		for i, step := range path {
@@ -74,6 +75,7 @@ type message struct {
 	request     *http.Request
 	content     []byte
 	isJSON      bool
+	boundary    string
 	fingerprint Digest
 }
 
@@ -133,14 +135,13 @@ func jsonValue(content []byte, path []string) string {
 }
 
 func formValues(m *message, name string) []string {
-	_, params, _ := mime.ParseMediaType(m.request.Header.Get("Content-Type"))
-	if params["boundary"] == "" {
+	if m.boundary == "" {
 		// A malformed pair doesn't hide the well-formed ones.
 		form, _ := url.ParseQuery(string(m.content))
 		return form[name]
 	}
 	var values []string
-	parts := multipart.NewReader(bytes.NewReader(m.content), params["boundary"])
+	parts := multipart.NewReader(bytes.NewReader(m.content), m.boundary)
 	for {
 		part, err := parts.NextPart()
 		if err != nil {

@@ -31,6 +31,9 @@ func New(e *delivery.Engine) http.Handler {
 	mux.Handle("GET /events/{id}", endpoint(a.show))
 	mux.Handle("POST /events/{id}/replay", endpoint(a.replay))
 	mux.Handle("POST /events/{id}/discard", endpoint(a.discard))
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		problem.Write(w, http.StatusNotFound, "no such method and path: see GET routes, GET events, and POST events/{id}/replay")
+	})
 	return mux
 }
 

@@ -116,7 +116,8 @@ func (g *Gate) identify(r *http.Request, body []byte) (idempotency.Identity, err
 	}
 	g.Metrics.MissingKeys.WithLabelValues(g.Route.Name).Inc()
 	if g.RejectMissingKey {
-		return identity, &Error{http.StatusBadRequest, "the request has no key: expected " + g.expectedKeys()}
+		return identity, &Error{http.StatusBadRequest, "the request has no key: expected " + g.expectedKeys() +
+			" (a JSON body must be valid, and a field must come once, as a string or number)"}
 	}
 	g.missingKeyWarning.Do(func() {
 		g.Log.Warn("a request has no key, so its copies can't be recognised", zap.String("expected", g.expectedKeys()))
