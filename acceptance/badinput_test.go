@@ -38,7 +38,7 @@ func TestBadInputIsAnsweredAndNothingIsStored(t *testing.T) {
 			{"broken JSON", post(`{"webhookId":"1",`), 400, "key"},
 			{"no key", post(`{"webhookId":null}`), 400, "key"},
 			{"deep JSON", post(deep), 400, "nest"},
-			{"oversized", post(oversized), 413, "131072 bytes"},
+			{"oversized", post(oversized, askFirst), 413, "131072 bytes"},
 			{"oversized and chunked", chunked, 413, "131072 bytes"},
 			{"decompression bomb", post(bomb, zipped), 413, "131072 bytes"},
 			{"not gzip", post(kit.Payload("1"), zipped), 400, "content-encoding"},

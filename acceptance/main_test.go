@@ -21,6 +21,8 @@ const (
 	quickRetry = "retry {\nbase 50ms\ncap 200ms\n}"
 	// Long enough that a busy machine doesn't turn the upstream's answer into an acknowledgement.
 	longWait = "wait 30s"
+	// Without it, a body that is refused unread can be reset before its sender reads the answer.
+	askFirst = "Expect: 100-continue"
 )
 
 func TestMain(m *testing.M) {

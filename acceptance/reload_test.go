@@ -38,7 +38,7 @@ func TestReloadsAndValidationsUnderLoad(t *testing.T) {
 		up.WantEachOnce(append(bodies, kit.Payload("first"))...)
 
 		const lastLimit = (100 - reloads) << 10
-		wantProblem(t, c.Post(hook, strings.Repeat(" ", lastLimit+1)), http.StatusRequestEntityTooLarge, fmt.Sprint(lastLimit))
+		wantProblem(t, c.Post(hook, strings.Repeat(" ", lastLimit+1), askFirst), http.StatusRequestEntityTooLarge, fmt.Sprint(lastLimit))
 
 		t.Logf("%d events; %d upstream connections; files %v, then %v; goroutines %v, then %v", len(bodies),
 			up.Conns(), files, c.Metric("process_open_fds"), goroutines, c.Metric("go_goroutines"))
