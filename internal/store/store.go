@@ -43,6 +43,8 @@ func (e NewerFormatError) Error() string {
 
 // Store keeps events, their keys and their schedule.
 type Store interface {
+	Records
+
 	// Register notes that a route exists, so that Routes lists it even once it is no longer configured.
 	Register(ctx context.Context, route string) error
 	Routes(ctx context.Context) ([]string, error)

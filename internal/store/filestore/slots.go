@@ -12,7 +12,7 @@ import (
 // holder returns the slot's encoded holder, or "" if the slot is free.
 func (r *route) holder(slot idempotency.Digest) string {
 	stored := get(r.slots, slot[:])
-	if len(stored) < stampLen+event.SerialLen {
+	if len(stored) <= stampLen {
 		return ""
 	}
 	if expires := unstamp(stored); !expires.IsZero() && !expires.After(r.now) {

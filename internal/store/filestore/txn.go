@@ -48,7 +48,9 @@ func (t *txn) finish() error {
 func (t *txn) routeNames() []string {
 	var names []string
 	for name := range ascend(t.tx.Bucket(bucketRoutes), "") {
-		names = append(names, string(name))
+		if string(name) != recordsRoute {
+			names = append(names, string(name))
+		}
 	}
 	return names
 }

@@ -3,11 +3,8 @@ package redisstore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
@@ -27,12 +24,9 @@ func (s *Store) Routes(ctx context.Context) ([]string, error) {
 
 // Holder implements store.Store.
 func (s *Store) Holder(ctx context.Context, route string, slot idempotency.Digest) (*event.Holder, error) {
-	record, err := s.client.Get(ctx, s.key(route, "k:"+slotName(slot))).Result()
-	switch {
-	case errors.Is(err, redis.Nil):
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("redis: %w", err)
+	record, err := s.get(ctx, s.key(route, "k:"+slotName(slot)))
+	if record == "" {
+		return nil, err
 	}
 	return event.DecodeHolder(record)
 }

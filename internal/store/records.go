@@ -1,0 +1,56 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+)
+
+// Records keeps small values that belong to no event, each for a limited time.
+type Records interface {
+	// Load returns "" for a record that doesn't exist.
+	Load(ctx context.Context, key idempotency.Digest) (string, error)
+	// Swap sets a record to New if it is Old, and returns what it is afterwards.
+	// A caller that must know whether it won makes New unique.
+	Swap(ctx context.Context, s Swap) (string, error)
+}
+
+// Swap is a conditional write of one record. "" stands for no record.
+type Swap struct {
+	Key      idempotency.Digest
+	Old, New string
+	TTL      time.Duration
+	// Refusable lets a full Redis refuse the write. Other records are written
+	// even then, because draining the backlog needs them.
+	Refusable bool
+}
+
+// Update changes a record that holds JSON, starting over if another writer got
+// in first. If change returns false, nothing is written. After a lost reply it
+// may run again on its own result, so it must recognise that.
+func Update[T any](ctx context.Context, records Records, key idempotency.Digest, ttl time.Duration, change func(*T) bool) (T, error) {
+	var zero T
+	current, err := records.Load(ctx, key)
+	for err == nil {
+		var value T
+		if current != "" {
+			if err := json.Unmarshal([]byte(current), &value); err != nil {
+				return zero, err
+			}
+		}
+		if !change(&value) {
+			return value, nil
+		}
+		var encoded []byte
+		if encoded, err = json.Marshal(&value); err != nil {
+			break
+		}
+		current, err = records.Swap(ctx, Swap{Key: key, Old: current, New: string(encoded), TTL: ttl})
+		if err == nil && current == string(encoded) {
+			return value, nil
+		}
+	}
+	return zero, err
+}

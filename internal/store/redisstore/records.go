@@ -1,0 +1,40 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/store"
+)
+
+var swapScript = redis.NewScript(luaSource("swap"))
+
+func (s *Store) recordKey(key idempotency.Digest) string { return s.prefix + "record:" + slotName(key) }
+
+// Load implements store.Records.
+func (s *Store) Load(ctx context.Context, key idempotency.Digest) (string, error) {
+	return s.get(ctx, s.recordKey(key))
+}
+
+// get returns "" for a key that doesn't exist.
+func (s *Store) get(ctx context.Context, key string) (string, error) {
+	value, err := s.client.Get(ctx, key).Result()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return "", fmt.Errorf("redis: %w", err)
+	}
+	return value, nil
+}
+
+// Swap implements store.Records.
+func (s *Store) Swap(ctx context.Context, swap store.Swap) (string, error) {
+	value, err := swapScript.Run(ctx, s.client, []string{s.recordKey(swap.Key)},
+		swap.Old, swap.New, max(swap.TTL.Milliseconds(), 1), swap.Refusable).Text()
+	if err != nil {
+		return "", fmt.Errorf("redis: %w", err)
+	}
+	return value, nil
+}
