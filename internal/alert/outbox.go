@@ -1,0 +1,133 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/store"
+)
+
+// Config says where alerts go, and how often.
+type Config struct {
+	Channels []Channel
+	// Interval is the least time between two messages of a kind.
+	Interval time.Duration
+	Log      *zap.Logger
+	// Observe, if set, is told of each send. Calls may overlap.
+	Observe func(channel string, err error)
+}
+
+const (
+	pollInterval = time.Second
+	storeTimeout = 5 * time.Second
+	ledgerTTL    = 30 * 24 * time.Hour
+)
+
+var ledgerKey = idempotency.Sum("alerts")
+
+// Outbox stores alerts and sends them, at least once. Several may share a store.
+type Outbox struct {
+	config  Config
+	records store.Records
+	names   []string
+	wake    []chan struct{}
+	// turn keeps this process's writers from undoing each other's work.
+	turn chan struct{}
+}
+
+// NewOutbox returns an outbox that sends nothing until it is [Outbox.Run].
+func NewOutbox(records store.Records, c Config) *Outbox {
+	c.Log = cmp.Or(c.Log, zap.NewNop())
+	o := &Outbox{config: c, records: records, names: Names(c.Channels), turn: make(chan struct{}, 1)}
+	for range c.Channels {
+		o.wake = append(o.wake, make(chan struct{}, 1))
+	}
+	return o
+}
+
+// Add stores an alert for every channel. The same id again does nothing.
+func (o *Outbox) Add(ctx context.Context, id string, a Alert) error {
+	return o.enqueue(ctx, a.bounded(), func(l *ledger, _ time.Time) bool { return l.remember(id) })
+}
+
+// SetCondition alerts when a lasting condition begins and when it ends, once
+// over all instances. It writes nothing while the condition stays as it is.
+func (o *Outbox) SetCondition(ctx context.Context, a Alert, active bool) error {
+	a = a.bounded()
+	a.Condition, a.Resolved = true, !active
+	if a.Resolved {
+		a.Hint = "" // nothing is left to do
+	}
+	return o.enqueue(ctx, a, func(l *ledger, now time.Time) bool { return l.turn(a.kind(), active, now) })
+}
+
+// SendNow tries every channel once, in parallel, and stores nothing.
+func (o *Outbox) SendNow(ctx context.Context, a Alert) []Result {
+	return sendNow(ctx, o.config.Channels, a, o.observe)
+}
+
+func (o *Outbox) enqueue(ctx context.Context, a Alert, isNews func(*ledger, time.Time) bool) error {
+	if len(o.names) == 0 {
+		return nil
+	}
+	added := false
+	_, err := o.update(ctx, func(l *ledger, now time.Time) bool {
+		if !isNews(l, now) {
+			return false
+		}
+		for _, name := range o.names {
+			l.Queues[name].add(a, now)
+		}
+		added = true
+		return true
+	})
+	if added {
+		for _, wake := range o.wake {
+			select {
+			case wake <- struct{}{}:
+			default:
+			}
+		}
+	}
+	return err
+}
+
+func (o *Outbox) update(ctx context.Context, change func(*ledger, time.Time) bool) (ledger, error) {
+	select {
+	case o.turn <- struct{}{}:
+		defer func() { <-o.turn }()
+	case <-ctx.Done():
+		return ledger{}, context.Cause(ctx)
+	}
+	return store.Update(ctx, o.records, ledgerKey, ledgerTTL, func(l *ledger) bool {
+		now := time.Now()
+		l.tidy(o.names, now)
+		return change(l, now)
+	})
+}
+
+func (o *Outbox) observe(channel string, err error) {
+	if err != nil {
+		o.config.Log.Warn("sending an alert failed", zap.String("channel", channel), zap.Error(err))
+	}
+	if o.config.Observe != nil {
+		o.config.Observe(channel, err)
+	}
+}
+
+// Run sends until stop is closed, then finishes and records the sends in flight.
+func (o *Outbox) Run(stop <-chan struct{}) {
+	var senders sync.WaitGroup
+	for i, channel := range o.config.Channels {
+		s := &sender{outbox: o, channel: channel, name: o.names[i], holder: rand.Text()}
+		senders.Go(func() { s.run(stop, o.wake[i]) })
+	}
+	senders.Wait()
+	<-stop
+}
