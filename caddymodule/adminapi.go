@@ -6,6 +6,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/hookguard/hookguard/internal/admin"
+	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/problem"
 )
 
@@ -33,13 +34,7 @@ func serveAdmin(w http.ResponseWriter, r *http.Request) error {
 		problem.Write(w, http.StatusNotFound, "the running configuration does not use hookguard")
 		return nil
 	}
-	engine, err := app.acquire()
-	if err != nil {
-		return caddy.APIError{HTTPStatus: http.StatusServiceUnavailable, Err: err}
-	}
-	defer app.release()
-	http.StripPrefix(adminPrefix, admin.New(engine)).ServeHTTP(w, r)
-	return nil
+	return app.withEngine(func(e *delivery.Engine) { http.StripPrefix(adminPrefix, admin.New(e)).ServeHTTP(w, r) })
 }
 
 var _ caddy.AdminRouter = adminAPI{}

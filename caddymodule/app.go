@@ -13,8 +13,10 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/metrics"
+	"github.com/hookguard/hookguard/triage"
 )
 
 const appName = "hookguard"
@@ -39,6 +41,14 @@ type App struct {
 	// How long an instance owns an attempt without renewing its claim. A dead
 	// instance's events are taken over after it. Default: 30s.
 	Lease caddy.Duration `json:"lease,omitempty"`
+	// How exhausted failures are judged. Default: they aren't.
+	Triage *TriageConfig `json:"triage,omitempty"`
+	// Where people are told of failures.
+	Alerts []*AlertConfig `json:"alerts,omitempty"`
+	// The least time between two messages of one kind. Default: 5m.
+	AlertInterval caddy.Duration `json:"alert_interval,omitempty"`
+	// The n8n whose failed executions are resumed. Default: none, so retries send the event again.
+	N8n *N8nConfig `json:"n8n,omitempty"`
 
 	location location
 	config   delivery.Config
@@ -61,19 +71,18 @@ func (a *App) check() error {
 	if a.Lease != 0 && time.Duration(a.Lease) < time.Second {
 		return errors.New("lease must be at least 1s")
 	}
-	return a.Store.check()
+	return errors.Join(a.Store.check(), a.Triage.check(), checkAlerts(a.Alerts), checkDuration("alert_interval", a.AlertInterval), a.N8n.check())
 }
 
 // Provision implements caddy.Provisioner. It opens nothing, since `caddy
 // validate` runs it beside a live instance.
 func (a *App) Provision(ctx caddy.Context) (err error) {
-	if err := a.check(); err != nil {
+	if err := a.configure(ctx.Logger()); err != nil {
 		return err
 	}
 	if a.location, err = a.Store.resolve(); err != nil {
 		return err
 	}
-	a.config = delivery.Config{Routes: map[string]*delivery.Route{}, Log: ctx.Logger(), Metrics: counters}
 	a.options = map[string]string{}
 	for _, collector := range counters.Collectors() {
 		if err := ctx.GetMetricsRegistry().Register(collector); err != nil {
@@ -81,6 +90,33 @@ func (a *App) Provision(ctx caddy.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+// configure builds the engine's settings, less the routes.
+func (a *App) configure(log *zap.Logger) (err error) {
+	if err := a.check(); err != nil {
+		return err
+	}
+	a.config = delivery.Config{
+		Routes: map[string]*delivery.Route{}, Gate: triage.DefaultGate(), Log: log, Metrics: counters,
+		Alerts: alert.Config{Interval: 5 * time.Minute, Log: log},
+	}
+	c := &a.config
+	override(&c.Alerts.Interval, time.Duration(a.AlertInterval))
+	if c.Alerts.Channels, err = buildChannels(a.Alerts); err != nil {
+		return err
+	}
+	if c.Judge, err = a.Triage.judge(log); err != nil {
+		return err
+	}
+	overridePointer(&c.Gate.MinConfidence, valueOf(a.Triage).MinConfidence)
+	if delays := valueOf(a.Triage).Delays; len(delays) > 0 {
+		c.Gate.Delays = nil
+		for _, delay := range delays {
+			c.Gate.Delays = append(c.Gate.Delays, time.Duration(delay))
+		}
+	}
+	return a.N8n.configure(c)
 }
 
 func appOf(ctx caddy.Context) (*App, error) {
@@ -129,6 +165,17 @@ func (a *App) release() {
 	a.retire()
 }
 
+// withEngine runs a request's work with the store open.
+func (a *App) withEngine(work func(*delivery.Engine)) error {
+	engine, err := a.acquire()
+	if err != nil {
+		return err
+	}
+	defer a.release()
+	work(engine)
+	return nil
+}
+
 // retire lets go of the store once the app has stopped and its work is done.
 func (a *App) retire() {
 	if !a.stopped || a.users > 0 || a.engine == nil {
@@ -149,15 +196,7 @@ func (a *App) retire() {
 }
 
 // Start implements caddy.App.
-func (a *App) Start() error {
-	engine, err := a.acquire()
-	if err != nil {
-		return err
-	}
-	defer a.release()
-	engine.Start()
-	return nil
-}
+func (a *App) Start() error { return a.withEngine((*delivery.Engine).Start) }
 
 // Stop implements caddy.App. A reload leaves attempts in flight to finish by
 // themselves, and an exit waits for them.

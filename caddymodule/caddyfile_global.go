@@ -16,9 +16,13 @@ func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
 		return nil, p.Err("the global hookguard block is given twice: merge the two")
 	}
 	err := p.block(map[string]option{
-		"store": func() error { return a.parseStore(p) },
-		"lease": p.duration(&a.Lease),
-	})
+		"store":          func() error { return a.parseStore(p) },
+		"lease":          p.duration(&a.Lease),
+		"triage":         func() error { return parseTriage(p, &a.Triage) },
+		"alert":          func() error { return parseAlert(p, &a.Alerts) },
+		"alert_interval": p.duration(&a.AlertInterval),
+		"n8n":            func() error { return a.parseN8n(p) },
+	}, "alert")
 	if err != nil {
 		return nil, err
 	}

@@ -52,6 +52,8 @@ func parseRoute(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error
 		"breaker":        func() error { return h.parseBreaker(p) },
 		"success":        section(p, &h.Success, p.successOptions, "status", "header"),
 		"dead_letters":   section(p, &h.DeadLetters, p.deadLetterOptions),
+		"retry_safe":     flag(&h.RetrySafe),
+		"resume":         p.text(&h.Resume),
 		"on_store_error": p.text(&h.OnStoreError),
 	}, "to", "key", "scope")
 	if err != nil {

@@ -63,6 +63,10 @@ type Handler struct {
 	Breaker     *Breaker     `json:"breaker,omitempty"`
 	Success     *Success     `json:"success,omitempty"`
 	DeadLetters *DeadLetters `json:"dead_letters,omitempty"`
+	// A whole second run does no harm: triage may grant extra retries, and a crashed run is resent.
+	RetrySafe bool `json:"retry_safe,omitempty"`
+	// "off" if this route's upstream is not the configured n8n. Default: "on".
+	Resume string `json:"resume,omitempty"`
 	// What to do while the store is down: "refuse" (the default).
 	OnStoreError string `json:"on_store_error,omitempty"`
 
@@ -125,21 +129,15 @@ func (h *Handler) provision(ctx caddy.Context) error {
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if h.guard(w, r) {
+	client, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+	answered := true
+	if err := h.app.withEngine(func(e *delivery.Engine) { answered = h.gate.Serve(e, w, r, client) }); err != nil {
+		h.gate.Refuse(w, err)
+	}
+	if answered {
 		return nil
 	}
 	return h.upstream.routes.ServeHTTP(w, r, next)
-}
-
-func (h *Handler) guard(w http.ResponseWriter, r *http.Request) (answered bool) {
-	engine, err := h.app.acquire()
-	if err != nil {
-		h.gate.Refuse(w, err)
-		return true
-	}
-	defer h.app.release()
-	client, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
-	return h.gate.Serve(engine, w, r, client)
 }
 
 var (

@@ -134,6 +134,7 @@ func (h *Handler) check() error {
 		oneOf("missing_key", h.MissingKey, "pass", "reject"),
 		oneOf("on_conflict", h.OnConflict, "review", "duplicate", "reject"),
 		oneOf("on_store_error", h.OnStoreError, "refuse"),
+		oneOf("resume", h.Resume, "on", "off"),
 		checkDuration("window", h.Window),
 		checkDuration("wait", valueOf(h.Wait)),
 		checkDuration("timeout", h.Timeout),
@@ -152,6 +153,9 @@ func (h *Handler) check() error {
 	}
 	if len(h.To) > 0 && h.Deliver != nil {
 		errs = append(errs, errors.New("to and deliver are both set: keep one"))
+	}
+	if h.RetrySafe && valueOf(h.Retry).AtMostOnce {
+		errs = append(errs, errors.New("retry_safe and at_most_once contradict each other: keep one"))
 	}
 	for _, method := range h.Methods {
 		// A misspelt method would leave the real one unguarded.
@@ -249,6 +253,7 @@ func (h *Handler) configure(g *intake.Gate) (err error) {
 		}
 	}
 	override(&r.OnConflict, delivery.OnConflict(h.OnConflict))
+	r.RetrySafe, r.NoResume = h.RetrySafe, h.Resume == "off"
 	override(&r.Window, time.Duration(h.Window))
 	overridePointer(&r.Wait, (*time.Duration)(h.Wait))
 	override(&r.Timeout, time.Duration(h.Timeout))

@@ -31,6 +31,10 @@ const (
 	Failed Class = "failed"
 	// Rejected means the upstream refused the request for good.
 	Rejected Class = "rejected"
+	// Running means an earlier attempt's work is still under way. No answer is classified so.
+	Running Class = "running"
+	// Interrupted means that work was cut off at an unknown step. No answer is classified so.
+	Interrupted Class = "interrupted"
 )
 
 // MaxRetryAfter is the longest Retry-After that is honoured in full.

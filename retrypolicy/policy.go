@@ -17,7 +17,7 @@ type Policy struct {
 	Jitter float64
 	// AtMostOnce forbids resending what may have run.
 	AtMostOnce bool
-	// MaxAge ends the retries of an event that is Unavailable or Throttled.
+	// MaxAge ends the retries of an event that is Unavailable, Throttled or Running.
 	MaxAge time.Duration
 	// NotFoundFor ends the retries of an event that is Unrouted.
 	NotFoundFor time.Duration
@@ -60,6 +60,7 @@ const (
 	CauseUnrouted    Cause = "unrouted"
 	CauseUnavailable Cause = "unavailable"
 	CauseThrottled   Cause = "throttled"
+	CauseInterrupted Cause = "interrupted"
 )
 
 // Decision is what follows an attempt. The zero value means the event is done.
@@ -78,6 +79,8 @@ func (p Policy) Decide(round *Round, o Outcome, now time.Time) Decision {
 		return Decision{}
 	case Rejected:
 		return Decision{GiveUp: CauseRejected}
+	case Interrupted:
+		return Decision{GiveUp: CauseInterrupted}
 	case Failed:
 		return p.afterFailure(round, o)
 	case Unrouted:
@@ -89,8 +92,11 @@ func (p Policy) Decide(round *Round, o Outcome, now time.Time) Decision {
 	// An upstream that goes down again will answer 404 afresh while it starts.
 	round.UnroutedSince = time.Time{}
 	cause := CauseUnavailable
-	if o.Class == Throttled {
+	switch o.Class {
+	case Throttled:
 		cause = CauseThrottled
+	case Running:
+		cause = CauseMayHaveRun
 	}
 	return p.stall(round, o, round.Since.Add(p.MaxAge).Sub(now), cause)
 }

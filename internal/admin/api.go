@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	requestTimeout = 10 * time.Second
+	requestTimeout = 2 * time.Minute
 	maxRequestBody = 64 << 10
 )
 
@@ -25,7 +25,7 @@ type api struct{ engine *delivery.Engine }
 // New returns the API, with its paths at the root.
 func New(e *delivery.Engine) http.Handler {
 	a := api{engine: e}
-	mux := http.NewServeMux()
+	mux := Probes(e.Config)
 	mux.Handle("GET /routes", endpoint(a.routes))
 	mux.Handle("GET /events", endpoint(a.events))
 	mux.Handle("GET /events/{id}", endpoint(a.show))

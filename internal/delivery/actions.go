@@ -27,6 +27,8 @@ func (e *Engine) Replay(ctx context.Context, id event.ID, force bool) (*event.Ev
 		switch {
 		case e.Routes[r.Name] == nil:
 			return store.Change{}, RefusedError("the event's route is not configured, so it has nowhere to go")
+		case r.Reports && (e.N8n == nil || ev.Progress.Run.Root == "" || ev.State == event.Delivered):
+			return store.Change{}, RefusedError("an error report is replayed by resuming its failed execution, which needs one, and the n8n option")
 		case ev.State == event.Delivered && !force:
 			return store.Change{}, RefusedError(`the event was delivered: to run it a second time, send {"force": true}`)
 		case ev.State != event.Dead && ev.State != event.Delivered:
@@ -35,8 +37,12 @@ func (e *Engine) Replay(ctx context.Context, id event.ID, force bool) (*event.Ev
 		if err := e.settleContest(ctx, ev); err != nil {
 			return store.Change{}, err
 		}
+		p, now := &ev.Progress, time.Now().UTC()
+		if ev.State == event.Delivered {
+			p.StartOver(now)
+		}
 		ev.State, ev.Cause, ev.Tries = event.Pending, "", 0
-		ev.Progress.Round = retrypolicy.Round{Since: time.Now().UTC()}
+		p.Round, p.RoundTries, p.ExtraRetries, p.Tried, p.Run.ByPerson = retrypolicy.Round{Since: now}, 0, 0, "", true
 		c := next(r, ev, 0)
 		c.Slot = store.ClaimSlot
 		return c, nil

@@ -29,17 +29,24 @@ func (e *Engine) attempt(r *Route, job store.Job) {
 	}
 
 	began := time.Now()
-	res, signal := expiredLease, retrypolicy.NoSignal
-	if !job.Expired {
-		res = e.send(r, ev, w != nil)
-		signal = res.Signal()
-	}
+	res := e.try(r, job, w != nil)
 	now := time.Now()
+	if res.startOver {
+		// Stored before the send, or a crash would leave the event looking at its old run.
+		ev.State = event.Pending
+		ev.Progress.StartOver(now.UTC())
+		_, _ = e.commit(r, next(r, ev, 0), nil) // if it is stale, another worker decides again
+		return
+	}
 	e.Metrics.Attempts.WithLabelValues(r.Name, string(res.Class)).Inc()
-	ev.Record(event.Attempt{
-		At: began.UTC(), Outcome: res.Class, Status: res.Status, DurationMS: now.Sub(began).Milliseconds(),
+	attempt := event.Attempt{
+		At: began.UTC(), Via: res.via, Outcome: res.Class, Status: res.Status, DurationMS: now.Sub(began).Milliseconds(),
 		RequestID: res.requestID, Error: res.problem,
-	})
+	}
+	if res.via == event.Resumed || res.via == event.Checked {
+		attempt.Execution = ev.Progress.Run.Fault.Execution
+	}
+	ev.Record(attempt)
 
 	decision := r.Policy.Decide(&ev.Progress.Round, res.Outcome, now.UTC())
 	switch {
@@ -48,31 +55,49 @@ func (e *Engine) attempt(r *Route, job store.Job) {
 			// Something must be due for the next probe. The breaker sets the pace.
 			decision.Delay = min(decision.Delay, retrypolicy.DownProbeInterval)
 		}
-		e.retry(r, ev, res, signal, decision.Delay)
+		e.retry(r, ev, res, decision.Delay)
 	case decision.GiveUp != "":
-		e.giveUp(r, ev, res, signal, decision.GiveUp)
+		e.giveUp(r, ev, res, decision.GiveUp)
 	default:
-		e.finish(r, ev, res, signal)
+		e.finish(r, ev, res)
 	}
+}
+
+func (e *Engine) try(r *Route, job store.Job, senderWaits bool) result {
+	ev := job.Event
+	if job.Expired {
+		return expiredLease
+	}
+	if e.mayBeInN8n(r, ev) {
+		if res, ok := e.pickUp(r, ev); ok {
+			return res
+		}
+	}
+	res := e.send(r, ev, senderWaits)
+	res.via, res.signal = event.Sent, res.Signal()
+	if ev.Progress.Runs > 0 {
+		res.via = event.Resent
+	}
+	return res
 }
 
 // aboutAttempt leaves out what a reply said, since logs travel further than the store.
 func aboutAttempt(ev *event.Event, res result, more ...zap.Field) []zap.Field {
 	more = append(more, zap.String("outcome", string(res.Class)), zap.Int("status", res.Status),
-		zap.Int("attempt", ev.Tries), zap.String("request_id", res.requestID))
+		zap.String("via", string(res.via)), zap.Int("attempt", ev.Tries), zap.String("request_id", res.requestID))
 	if res.Status == 0 && res.problem != "" {
 		more = append(more, zap.String("reason", res.problem))
 	}
 	return about(ev, more...)
 }
 
-func (e *Engine) retry(r *Route, ev *event.Event, res result, signal retrypolicy.Signal, delay time.Duration) {
+func (e *Engine) retry(r *Route, ev *event.Event, res result, delay time.Duration) {
 	e.Log.Warn("attempt failed; will retry", aboutAttempt(ev, res, zap.Duration("retry_in", delay))...)
 	postpone := func() { e.hub.postpone(ev.ID, delay) }
 	defer postpone()
 	ev.State = event.Pending
 	c := next(r, ev, delay)
-	c.Signal = signal
+	c.Signal = res.signal
 	if _, err := e.commit(r, c, postpone); err != nil {
 		e.logOvertaken(ev, err)
 	}
@@ -82,11 +107,11 @@ func (e *Engine) logOvertaken(ev *event.Event, err error) {
 	e.Log.Warn("dropped a result: the event has moved on without it", about(ev, zap.Error(err))...)
 }
 
-func (e *Engine) giveUp(r *Route, ev *event.Event, res result, signal retrypolicy.Signal, cause retrypolicy.Cause) {
+func (e *Engine) giveUp(r *Route, ev *event.Event, res result, cause retrypolicy.Cause) {
 	ev.State, ev.Cause = event.Triaging, cause
 	c := next(r, ev, 0)
-	c.Signal = signal
-	if ev.Progress.Runs == 0 {
+	c.Signal = res.signal
+	if ev.Progress.Runs == 0 && !r.Reports {
 		// At once, not after triage: until then the real event would pass for a copy of a forged one.
 		c.Slot = store.ReleaseSlot
 	}
@@ -115,7 +140,7 @@ func (e *Engine) giveUp(r *Route, ev *event.Event, res result, signal retrypolic
 
 // finish stores a delivery. That is always taken, even after the lease was
 // lost, since any other state could run the event again.
-func (e *Engine) finish(r *Route, ev *event.Event, res result, signal retrypolicy.Signal) {
+func (e *Engine) finish(r *Route, ev *event.Event, res result) {
 	id, delivery := ev.ID, ev.LastAttempt()
 	tell := func() { e.hub.tell(Answer{Result: Delivered, ID: id, Reply: res.reply}) }
 	defer tell()
@@ -129,7 +154,7 @@ func (e *Engine) finish(r *Route, ev *event.Event, res result, signal retrypolic
 	for {
 		ev.State, ev.Cause = event.Delivered, ""
 		c := next(r, ev, store.Never)
-		c.Signal, c.Reply = signal, r.storable(res.reply)
+		c.Signal, c.Reply = res.signal, r.storable(res.reply)
 		if _, err := e.commit(r, c, tell); !errors.Is(err, store.ErrStale) {
 			return
 		}

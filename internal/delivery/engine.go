@@ -10,8 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/metrics"
+	"github.com/hookguard/hookguard/internal/n8n"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/triage"
 )
@@ -24,17 +26,23 @@ const StoreTimeout = 2500 * time.Millisecond
 type Config struct {
 	Routes map[string]*Route
 	// Judge may be nil.
-	Judge   triage.Judge
-	Log     *zap.Logger
-	Metrics *metrics.Set
+	Judge triage.Judge
+	Gate  triage.Gate
+	// N8n may be nil. SafeWorkflows holds the ids of the retry-safe ones.
+	N8n           *n8n.Client
+	SafeWorkflows map[string]bool
+	Alerts        alert.Config
+	Log           *zap.Logger
+	Metrics       *metrics.Set
 }
 
 // Engine runs one configuration. During a reload two engines share a hub, as
 // two instances share a Redis.
 type Engine struct {
 	Config
-	hub   *Hub
-	store store.Store
+	hub    *Hub
+	store  store.Store
+	outbox *alert.Outbox
 
 	mu      sync.Mutex
 	stopped chan struct{}
@@ -45,10 +53,10 @@ type Engine struct {
 
 // New returns an engine that accepts events at once, and retries them after Start.
 func New(hub *Hub, c Config) *Engine {
-	return &Engine{Config: c, hub: hub, store: hub.store, stopped: make(chan struct{})}
+	return &Engine{Config: c, hub: hub, store: hub.store, outbox: alert.NewOutbox(hub.store, c.Alerts), stopped: make(chan struct{})}
 }
 
-// Store returns the engine's store, for reading.
+// Store returns the engine's store.
 func (e *Engine) Store() store.Store { return e.store }
 
 // Start begins to work through every route's schedule.
@@ -57,6 +65,7 @@ func (e *Engine) Start() {
 		e.spawn((&dispatcher{Engine: e, route: r}).run)
 	}
 	e.spawn(e.watch)
+	e.spawn(func() { e.outbox.Run(e.stopped) })
 }
 
 // Stop ends the taking of new work. Events are still accepted and stored.

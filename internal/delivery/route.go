@@ -33,6 +33,12 @@ type Route struct {
 	Limits     store.Limits
 	Policy     retrypolicy.Policy
 	Classifier retrypolicy.Classifier
+	// RetrySafe means a whole second run does no harm.
+	RetrySafe bool
+	// NoResume means the upstream is not the configured n8n.
+	NoResume bool
+	// Reports marks the route of NewReportRoute.
+	Reports bool
 	// DeadAlertAt is the number of dead letters past which people are told.
 	DeadAlertAt int64
 	// SecretFields names headers and query parameters that are credentials,
@@ -40,12 +46,15 @@ type Route struct {
 	SecretFields []string
 }
 
+// DefaultWindow is how long a key is remembered unless configured otherwise.
+const DefaultWindow = 72 * time.Hour
+
 // NewRoute returns a route with the default settings and no upstream.
 func NewRoute(name string) *Route {
 	return &Route{
 		Name:        name,
 		OnConflict:  ConflictReview,
-		Window:      72 * time.Hour,
+		Window:      DefaultWindow,
 		Wait:        8 * time.Second,
 		Timeout:     time.Minute,
 		MaxBody:     16 << 20,

@@ -35,6 +35,10 @@ const (
 // result is how one attempt ended.
 type result struct {
 	retrypolicy.Outcome
+	via    event.Via
+	signal retrypolicy.Signal
+	// startOver, which comes alone, writes off the event's run and has it sent again.
+	startOver bool
 	// reply is nil unless the whole reply is at hand.
 	reply     *event.Reply
 	requestID string

@@ -3,6 +3,7 @@ package event
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
@@ -30,13 +31,18 @@ var States = []State{Held, Pending, Delivering, Triaging, Delivered, Dead, Disca
 // Finished reports whether the event is kept only as history.
 func (s State) Finished() bool { return s == Delivered || s == Discarded }
 
-// CauseConflict marks a dead letter that came with another event's key.
-const CauseConflict retrypolicy.Cause = "conflict"
+const (
+	// CauseConflict marks a dead letter that came with another event's key.
+	CauseConflict retrypolicy.Cause = "conflict"
+	// CauseWorkflowFailed marks an error report from n8n.
+	CauseWorkflowFailed retrypolicy.Cause = "workflow_failed"
+)
 
 // Causes lists every cause of a dead letter.
 var Causes = []retrypolicy.Cause{
 	retrypolicy.CauseExhausted, retrypolicy.CauseMayHaveRun, retrypolicy.CauseRejected,
-	retrypolicy.CauseUnrouted, retrypolicy.CauseUnavailable, retrypolicy.CauseThrottled, CauseConflict,
+	retrypolicy.CauseUnrouted, retrypolicy.CauseUnavailable, retrypolicy.CauseThrottled, retrypolicy.CauseInterrupted,
+	CauseConflict, CauseWorkflowFailed,
 }
 
 // Event is one accepted request and what has become of it.
@@ -96,6 +102,18 @@ type Progress struct {
 	Runs     int             `json:"runs,omitzero"`
 	Attempts []Attempt       `json:"attempts,omitzero"`
 	Verdict  *triage.Verdict `json:"verdict,omitzero"`
+	// RoundTries counts the attempts since the arrival or last replay that did more than check.
+	RoundTries int `json:"round_tries,omitzero"`
+	// ExtraRetries counts those that triage granted.
+	ExtraRetries int `json:"extra_retries,omitzero"`
+	// Tried tells people what was tried, and why no more was.
+	Tried string `json:"tried,omitzero"`
+	Run   Run    `json:"run,omitzero"`
+	// Reports are the error reports on this event. ReportOn is the reverse.
+	Reports  []ID `json:"reports,omitzero"`
+	ReportOn ID   `json:"report_on,omitzero"`
+	// Alerted is set once this death's alert is stored.
+	Alerted bool `json:"alerted,omitzero"`
 	// ConflictsWith is the event that held this one's key when it came.
 	ConflictsWith ID `json:"conflicts_with,omitzero"`
 	// ContestedSlot is that key's slot.
@@ -116,7 +134,10 @@ const MaxAttempts = 50
 
 // Attempt is one try at delivery.
 type Attempt struct {
-	At         time.Time         `json:"at"`
+	At time.Time `json:"at"`
+	// Via is empty for an attempt whose instance died.
+	Via        Via               `json:"via,omitzero"`
+	Execution  string            `json:"execution_id,omitzero"`
 	Outcome    retrypolicy.Class `json:"outcome"`
 	Status     int               `json:"status,omitzero"`
 	DurationMS int64             `json:"duration_ms"`
@@ -142,6 +163,10 @@ func (e *Event) Record(a Attempt) {
 	p.Attempts = append(p.Attempts, a)
 	if a.mayHaveRun() {
 		p.Runs++
+		p.Run.ByPerson = false
+	}
+	if a.Via != Checked {
+		p.RoundTries++
 	}
 	e.Tries++
 	e.Unrouted = a.Outcome == retrypolicy.Unrouted
@@ -153,6 +178,23 @@ func (e *Event) LastAttempt() Attempt {
 		return Attempt{}
 	}
 	return e.Progress.Attempts[len(e.Progress.Attempts)-1]
+}
+
+// LastRunEnded returns when the newest attempt that may have run ended.
+func (e *Event) LastRunEnded() time.Time {
+	for _, a := range slices.Backward(e.Progress.Attempts) {
+		if a.mayHaveRun() {
+			return a.At.Add(time.Duration(a.DurationMS) * time.Millisecond)
+		}
+	}
+	return time.Time{}
+}
+
+// Attach notes an error report, up to MaxAttempts of them.
+func (p *Progress) Attach(report ID) {
+	if len(p.Reports) < MaxAttempts && !slices.Contains(p.Reports, report) {
+		p.Reports = append(p.Reports, report)
+	}
 }
 
 // Reply is an upstream's answer.

@@ -22,6 +22,10 @@ type View struct {
 	NextAttemptAt time.Time         `json:"next_attempt_at,omitzero"`
 	Attempts      []Attempt         `json:"attempts"`
 	Verdict       *triage.Verdict   `json:"verdict"`
+	Tried         string            `json:"tried,omitzero"`
+	N8n           Fault             `json:"n8n,omitzero"`
+	Reports       []ID              `json:"reports,omitzero"`
+	ReportOn      ID                `json:"report_on,omitzero"`
 	Request       RequestView       `json:"request"`
 }
 
@@ -44,6 +48,7 @@ func (e *Event) View() View {
 		ID: e.ID, Route: e.ID.Route(), Key: e.Key, State: e.State, Cause: e.Cause,
 		ConflictsWith: e.Progress.ConflictsWith, ReceivedAt: e.ReceivedAt,
 		Attempts: append([]Attempt{}, e.Progress.Attempts...), Verdict: e.Progress.Verdict,
+		Tried: e.Progress.Tried, N8n: e.Progress.Run.Fault, Reports: e.Progress.Reports, ReportOn: e.Progress.ReportOn,
 		Request: RequestView{
 			Method: r.Method, Host: r.Host, RemoteAddr: r.RemoteAddr,
 			URI: redact.URI(r.URI, e.SecretFields), Headers: redact.Header(r.Header, e.SecretFields),

@@ -1,0 +1,80 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/caddyserver/caddy/v2"
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	"github.com/spf13/cobra"
+
+	"github.com/hookguard/hookguard/internal/admin"
+	"github.com/hookguard/hookguard/internal/cli"
+)
+
+func init() {
+	caddycmd.RegisterCommand(caddycmd.Command{
+		Name:  "hookguard",
+		Short: "Inspects and operates hookguard",
+		CobraFunc: func(cmd *cobra.Command) {
+			t := new(target)
+			flags := cmd.PersistentFlags()
+			flags.StringVar(&t.address, "address", "", "The admin endpoint's address, if not the default")
+			flags.StringVarP(&t.config, "config", "c", "", "A configuration file, to take the admin address or the settings from")
+			flags.StringVarP(&t.adapter, "adapter", "a", "", "The name of that file's adapter")
+			cli.AddCommands(cmd, t)
+		},
+	})
+}
+
+// target is the Caddy that a command is about.
+type target struct{ address, config, adapter string }
+
+// Running implements cli.Target.
+func (t *target) Running() (cli.Transport, error) {
+	address, err := caddycmd.DetermineAdminAPIAddress(t.address, nil, t.config, t.adapter)
+	if err != nil {
+		return nil, err
+	}
+	return func(method, path string, body io.Reader) (*http.Response, error) {
+		response, err := caddycmd.AdminAPIRequest(address, method, adminPrefix+path, nil, body)
+		if errors.As(err, new(*net.OpError)) {
+			return nil, fmt.Errorf("can't reach Caddy's admin endpoint at %s: start Caddy, or pass --address: %w", address, errors.Unwrap(err))
+		}
+		return response, err
+	}, nil
+}
+
+// Probes implements cli.Target. With --config alone it needs no running Caddy.
+func (t *target) Probes() (cli.Transport, error) {
+	if t.config == "" || t.address != "" {
+		return t.Running()
+	}
+	text, _, _, err := caddycmd.LoadConfig(t.config, t.adapter)
+	if err != nil {
+		return nil, err
+	}
+	var config struct {
+		Apps struct {
+			Hookguard App `json:"hookguard"`
+		} `json:"apps"`
+	}
+	if err := json.Unmarshal(text, &config); err != nil {
+		return nil, err
+	}
+	app := &config.Apps.Hookguard
+	if err := app.configure(caddy.Log().Named(appName)); err != nil {
+		return nil, err
+	}
+	probes := admin.Probes(app.config)
+	return func(method, path string, body io.Reader) (*http.Response, error) {
+		w := httptest.NewRecorder()
+		probes.ServeHTTP(w, httptest.NewRequest(method, path, body))
+		return w.Result(), nil
+	}, nil
+}

@@ -1,0 +1,84 @@
+// Package cli holds the subcommands of `caddy hookguard`, which are clients of the admin API.
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookguard/hookguard/internal/problem"
+)
+
+// Transport makes one request to the admin API. The path is relative to /hookguard.
+type Transport func(method, path string, body io.Reader) (*http.Response, error)
+
+// Target finds the Caddy that the command line names.
+type Target interface {
+	// Running reaches the whole API of a running Caddy.
+	Running() (Transport, error)
+	// Probes reaches at least the endpoints of admin.Probes.
+	Probes() (Transport, error)
+}
+
+// AddCommands adds the subcommands to parent.
+func AddCommands(parent *cobra.Command, target Target) {
+	parent.PersistentFlags().Bool("json", false, "Print JSON")
+	parent.AddCommand(testAlertCommand(target), triageEvalCommand(target))
+}
+
+// run adapts a command that needs the API.
+func run(connect func() (Transport, error), command func(*cobra.Command, Transport, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		api, err := connect()
+		if err != nil {
+			return err
+		}
+		return command(cmd, api, args)
+	}
+}
+
+// none is an absent request body.
+type none struct{}
+
+func call[Out, In any](api Transport, method, path string, in In) (out Out, err error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	response, err := api(method, path, bytes.NewReader(body))
+	if err != nil {
+		return out, detail(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		text, _ := io.ReadAll(response.Body)
+		return out, detail(fmt.Errorf("status %d: %s", response.StatusCode, text))
+	}
+	return out, json.NewDecoder(response.Body).Decode(&out)
+}
+
+// detail reduces an error that quotes a problem document to what that says.
+func detail(err error) error {
+	var p problem.Details
+	if _, document, found := strings.Cut(err.Error(), "{"); found && json.Unmarshal([]byte("{"+document), &p) == nil && p.Detail != "" {
+		return errors.New(p.Detail)
+	}
+	return err
+}
+
+// show prints value as JSON under --json, and otherwise has text print it.
+func show[T any](cmd *cobra.Command, value T, text func(io.Writer)) error {
+	if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON {
+		text(cmd.OutOrStdout())
+		return nil
+	}
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

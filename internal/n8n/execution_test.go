@@ -1,0 +1,40 @@
+package n8n
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/hookguard/hookguard/internal/event"
+)
+
+func TestParseReport(t *testing.T) {
+	for payload, want := range map[string]event.Fault{
+		`{}`: {},
+		`{"execution":{"id":"../1","error":7},"workflow":[]}`:              {},
+		`{"trigger":{"error":{"message":"no inbox"}},"workflow":{"id":3}}`: {Workflow: "3", Error: "no inbox"},
+		`{"execution":{"id":"9","lastNodeExecuted":"Bill\n","error":{"name":"NodeApiError","httpCode":"402","description":"Marchetti has no card",
+			"context":{"request":{"body":{"name":"Marchetti"}}}}},"workflow":{"id":"w","name":"Orders"}}`: {
+			Execution: "9", Workflow: "w", WorkflowName: "Orders", Node: "Bill", Status: "402", Error: "NodeApiError: [redacted] has no card",
+		},
+	} {
+		got, err := ParseReport([]byte(payload))
+		assert.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	for _, payload := range []string{"", "[]", `{"execution":`} {
+		_, err := ParseReport([]byte(payload))
+		assert.Error(t, err, payload)
+	}
+}
+
+func TestTipPrefersASuccessToANewerFailure(t *testing.T) {
+	retry := func(id, of, state string) Execution {
+		return Execution{Fault: event.Fault{Execution: id}, RetryOf: of, State: state}
+	}
+	failures := []Execution{retry("4", "9", "success"), retry("3", "2", "error"), retry("2", "1", "error")}
+	assert.Equal(t, "3", tip(failures, "1"))
+	assert.Equal(t, "7", tip(failures, "7"))
+	assert.Equal(t, "2", tip([]Execution{retry("3", "1", "error"), retry("2", "1", "success")}, "1"))
+	assert.Equal(t, "2", tip([]Execution{retry("3", "1", "error"), retry("2", "1", "running")}, "1"))
+}
