@@ -118,35 +118,6 @@ func (e *Engine) admit(r *Route, ev *event.Event) (store.Admitted, error) {
 	return admitted, err
 }
 
-// maxAdoptions bounds the memory and the retries that an outage costs.
-const maxAdoptions = 256
-
-// adopt runs the attempt of an admission that got no answer, if it did land.
-// Otherwise its lease would expire, and count as an attempt that may have run.
-func (e *Engine) adopt(r *Route, id event.ID, token string) {
-	if e.adoptions.Add(1) > maxAdoptions {
-		e.adoptions.Add(-1)
-		return
-	}
-	e.work.Go(func() {
-		defer e.adoptions.Add(-1)
-		for e.sleep(r.Limits.Lease/30, nil) {
-			ev, err := call(e, r.Name, func(ctx context.Context) (*event.Event, error) {
-				if err := e.store.Renew(ctx, r.Limits, id, token); err != nil {
-					return nil, err
-				}
-				return e.store.Get(ctx, id)
-			})
-			if err == nil && ev.State == event.Delivering && ev.Token == token {
-				e.attempt(r, store.Job{Event: ev})
-			}
-			if store.Answered(err) {
-				return
-			}
-		}
-	})
-}
-
 func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, error) {
 	answer := Answer{Result: Duplicate, ID: event.JoinID(r.Name, holder.Serial)}
 	if a.Against(&holder.Fingerprint) == idempotency.Duplicate {

@@ -225,3 +225,15 @@ func TestA500ThatIsNotRetriedStillKeepsItsKey(t *testing.T) {
 		f.Equal(Duplicate, f.post("k", "").Result)
 	})
 }
+
+func TestAReservationThatLandsUnansweredIsTakenBack(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.faults.loseSwap.Store(true)
+		_, err := f.Reserve(store.Swap{New: "first try", TTL: time.Hour})
+		f.Error(err)
+		pass(time.Second)
+		stored, err := f.Reserve(store.Swap{New: "second try", TTL: time.Hour})
+		f.NoError(err)
+		f.Equal("second try", stored)
+	})
+}

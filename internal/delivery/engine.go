@@ -48,7 +48,7 @@ type Engine struct {
 	stopped chan struct{}
 	work    sync.WaitGroup
 
-	adoptions atomic.Int32
+	followUps atomic.Int32
 }
 
 // New returns an engine that accepts events at once, and retries them after Start.

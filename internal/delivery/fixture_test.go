@@ -137,7 +137,7 @@ func (s *script) Send(ctx context.Context, r event.Request, _ []byte, _ int64) E
 // faultyStore can go down, lose renewals, or lose the reply to one change.
 type faultyStore struct {
 	store.Store
-	down, deaf, loseAdmit, repeatApply atomic.Bool
+	down, deaf, loseAdmit, loseSwap, repeatApply atomic.Bool
 }
 
 var errDown = errors.New("the store is down")
@@ -173,4 +173,12 @@ func (s *faultyStore) Admit(ctx context.Context, l store.Limits, a store.Admissi
 		return store.Admitted{}, errDown
 	}
 	return admitted, err
+}
+
+func (s *faultyStore) Swap(ctx context.Context, swap store.Swap) (string, error) {
+	stored, err := s.Store.Swap(ctx, swap)
+	if s.loseSwap.Swap(false) {
+		return "", errDown
+	}
+	return stored, err
 }

@@ -52,9 +52,9 @@ func (e *Engine) matchReport(r *Route, report *event.Event) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	x, err := e.N8n.Get(ctx, report.Progress.Run.Root)
-	e.noteKey(err)
+	e.noteLookup(err, 0)
 	var owner event.ID
-	if err == nil {
+	if err == nil && describes(report.Progress.Run.Fault, x) {
 		owner, err = e.ownerOf(ctx, x)
 	}
 	if err != nil || owner == "" {
@@ -65,6 +65,12 @@ func (e *Engine) matchReport(r *Route, report *event.Event) bool {
 		return false
 	}
 	return e.followOwner(ctx, r, report, x, owner)
+}
+
+// describes reports whether a report is about x, and not about the execution
+// that had its id in another n8n or an earlier database.
+func describes(report event.Fault, x n8n.Execution) bool {
+	return report.Workflow == "" || report.Workflow == x.Workflow
 }
 
 // ownerOf returns the event that started or resumed an execution, or "".

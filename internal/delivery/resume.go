@@ -55,7 +55,10 @@ func (e *Engine) lookUp(r *Route, ev *event.Event) (n8n.Execution, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	root, x, err := e.N8n.Newest(ctx, search)
-	e.noteKey(err)
+	e.noteLookup(err, ev.Progress.Round.Stalls)
+	if err == nil && r.Reports && !describes(run.Fault, x) {
+		return n8n.Execution{}, n8n.ErrNotFound
+	}
 	if err == nil {
 		run.Root = root
 		r.noteFault(ev, x)
@@ -66,21 +69,32 @@ func (e *Engine) lookUp(r *Route, ev *event.Event) (n8n.Execution, error) {
 func (r *Route) noteFault(ev *event.Event, x n8n.Execution) {
 	fault := x.Fault
 	if fault.Error != "" {
-		// n8n's copy of the request doesn't tell which headers the route treats as secret.
-		fault.Error = redact.Text(fault.Error, redact.Credentials(ev.Request.Header, ev.Request.URI, ev.SecretFields)...)
+		if !r.Reports {
+			// n8n's copy of the request lacks binary bodies, and doesn't tell which headers are secret.
+			fault.Error = redact.Text(fault.Error, r.privateValues(ev)...)
+		}
 	} else if r.Reports {
 		fault.Error = ev.Progress.Run.Fault.Error
 	}
 	ev.Progress.Run.Fault = fault
 }
 
-// noteKey alerts while n8n refuses the API key, since no retry can go out then.
-func (e *Engine) noteKey(err error) {
-	refused := errors.Is(err, n8n.ErrKeyRefused)
-	if refused || err == nil || errors.Is(err, n8n.ErrNotFound) {
+// stallsBeforeAlert is about two minutes of the default backoff, which a restart of n8n doesn't fill.
+const stallsBeforeAlert = 8
+
+// noteLookup alerts while n8n's API can't be used, since no retry goes out then.
+func (e *Engine) noteLookup(err error, stalls int) {
+	worked, refused := err == nil || errors.Is(err, n8n.ErrNotFound), errors.Is(err, n8n.ErrKeyRefused)
+	const waiting = "Retries of events that may have run are waiting. "
+	if worked || refused {
 		e.setCondition(refused, alert.Alert{
 			Cause: "n8n_key_refused", Title: "n8n refuses hookguard's API key",
-			Hint: "Retries of events that may have run are waiting. Give the key the scopes execution:list, execution:read and execution:retry.",
+			Hint: waiting + "Give the key the scopes execution:list, execution:read and execution:retry.",
+		})
+	}
+	if worked || !refused && stalls >= stallsBeforeAlert {
+		e.setCondition(!worked, alert.Alert{
+			Cause: "n8n_api_failing", Title: "n8n's API keeps failing", Hint: waiting + "Check n8n, and the URL in the n8n option.",
 		})
 	}
 }
@@ -88,10 +102,12 @@ func (e *Engine) noteKey(err error) {
 // pickUp is the attempt for an event that may have run. It reports false if the
 // event should be sent again.
 func (e *Engine) pickUp(r *Route, ev *event.Event) (result, bool) {
+	// What n8n shows is as old as the question, however long the search then takes.
+	asked := time.Now()
 	x, err := e.lookUp(r, ev)
 	switch {
 	case errors.Is(err, n8n.ErrNotFound):
-		return r.withoutExecution(ev)
+		return r.withoutExecution(ev, asked)
 	case err != nil:
 		return checked(retrypolicy.Unavailable, redact.Text(err.Error())), true
 	case x.State == n8n.StatusSuccess:
@@ -99,7 +115,7 @@ func (e *Engine) pickUp(r *Route, ev *event.Event) (result, bool) {
 	case x.Unfinished():
 		return checked(retrypolicy.Running, fmt.Sprintf("execution %s is %s", x.Execution, x.State)), true
 	case x.State == n8n.StatusError:
-		return e.resume(r, ev, x), true
+		return e.resume(r, ev, x, asked), true
 	}
 	return e.interrupted(r, ev, fmt.Sprintf("execution %s is %s, and can't be resumed", x.Execution, x.State)), true
 }
@@ -108,8 +124,8 @@ func checked(class retrypolicy.Class, problem string) result {
 	return result{Outcome: retrypolicy.Outcome{Class: class}, via: event.Checked, problem: problem}
 }
 
-func (r *Route) withoutExecution(ev *event.Event) (result, bool) {
-	switch wait := saveGrace - time.Since(ev.LastRunEnded()); {
+func (r *Route) withoutExecution(ev *event.Event, asked time.Time) (result, bool) {
+	switch wait := saveGrace - asked.Sub(ev.LastRunEnded()); {
 	case r.Reports:
 		return checked(retrypolicy.Interrupted, "n8n has no such execution to resume"), true
 	case ev.Progress.Run.Root != "":
@@ -154,11 +170,11 @@ func (e *Engine) swapMark(ev *event.Event, x n8n.Execution, from, to string) str
 	return stored
 }
 
-func (e *Engine) resume(r *Route, ev *event.Event, x n8n.Execution) result {
+func (e *Engine) resume(r *Route, ev *event.Event, x n8n.Execution, asked time.Time) result {
 	encoded, _ := json.Marshal(mark{Owner: ev.ID, Token: event.NewToken(), At: time.Now()})
 	mine := string(encoded)
 	if stored := e.swapMark(ev, x, "", mine); stored != mine {
-		if time.Since(parseMark(stored).At) < resumeGrace {
+		if asked.Sub(parseMark(stored).At) < resumeGrace {
 			return checked(retrypolicy.Running, fmt.Sprintf("execution %s was resumed, and n8n shows no result yet", x.Execution))
 		}
 		return e.interrupted(r, ev, fmt.Sprintf("execution %s was resumed before, and n8n shows no result", x.Execution))
@@ -168,11 +184,16 @@ func (e *Engine) resume(r *Route, ev *event.Event, x n8n.Execution) result {
 	ctx, cancel := context.WithTimeoutCause(context.Background(), r.Timeout, errTimeout(r.Timeout))
 	defer cancel()
 	resumed, err := e.N8n.Resume(ctx, x.Execution, ev.Progress.Run.ByPerson)
+	if refused := errors.Is(err, n8n.ErrKeyRefused); refused || err == nil {
+		e.setCondition(refused, alert.Alert{
+			Cause: "n8n_resume_refused", Title: "n8n refuses to resume executions with hookguard's API key",
+			Hint: "Retries are waiting. Give the key the scope execution:retry.",
+		})
+	}
 	res := result{Outcome: retrypolicy.Outcome{Class: retrypolicy.Failed}, via: event.Resumed}
 	switch {
 	case errors.Is(err, n8n.ErrNotDone):
 		e.swapMark(ev, x, mine, "")
-		e.noteKey(err)
 		return checked(retrypolicy.Unavailable, redact.Text(err.Error()))
 	case err != nil:
 		res.problem = redact.Text(err.Error())

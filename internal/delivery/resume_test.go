@@ -175,3 +175,17 @@ func TestARouteGetsTwentyExtraRetriesAnHour(t *testing.T) {
 		f.Equal("1 attempt, then 2 extra retries. No further retry: the retry budget is used up.", f.get(id).Progress.Tried)
 	})
 }
+
+func TestAReportOnAnotherWorkflowsExecutionIdStandsAlone(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		reports := NewReportRoute()
+		f.Routes[reports.Name] = reports
+		f.stage("success")
+		f.post("k", "")
+		pass(time.Second)
+		answer, err := f.AcceptReport(reports, event.Fault{Execution: "1", Workflow: "another"}, event.Request{})
+		f.NoError(err)
+		pass(time.Minute)
+		f.Equal(event.Dead, f.get(answer.ID).State)
+	})
+}

@@ -163,6 +163,8 @@ func (e *Event) Record(a Attempt) {
 	p.Attempts = append(p.Attempts, a)
 	if a.mayHaveRun() {
 		p.Runs++
+	}
+	if a.mayHaveRun() || a.Via == Resumed {
 		p.Run.ByPerson = false
 	}
 	if a.Via != Checked {

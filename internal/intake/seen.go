@@ -1,7 +1,6 @@
 package intake
 
 import (
-	"context"
 	"net/http"
 	"strings"
 	"time"
@@ -46,11 +45,9 @@ func (s Seen) Serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request) 
 		problem.Write(w, http.StatusBadRequest, `the body must be JSON with a "key" that is a number or a string that isn't empty`)
 		return
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), delivery.StoreTimeout)
-	defer cancel()
 	// The token tells this call's own write from another's in the same instant.
 	mine := time.Now().UTC().Format("2006-01-02T15:04:05.000Z07:00") + " " + event.NewToken()
-	stored, err := e.Store().Swap(ctx, store.Swap{Key: idempotency.Sum("seen", string(id.Slot[:])), New: mine, TTL: s.Window, Refusable: true})
+	stored, err := e.Reserve(store.Swap{Key: idempotency.Sum("seen", string(id.Slot[:])), New: mine, TTL: s.Window, Refusable: true})
 	if err != nil {
 		e.Log.Error("can't check a key for hookguard_seen", zap.Error(err))
 		w.Header().Set("Retry-After", "5")

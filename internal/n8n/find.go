@@ -28,9 +28,24 @@ type Search struct {
 // clockSlack allows for the clocks of two instances. n8n's own is read from its answers.
 const clockSlack = 30 * time.Second
 
+const maxRetryDepth = 50
+
 // Newest returns the execution that began a run and, with its details, the one
 // that tells how the run stands after any resumes. It returns ErrNotFound if there is none.
 func (c *Client) Newest(ctx context.Context, s Search) (root string, newest Execution, err error) {
+	// An execution that is itself a retry may have siblings that have done its work.
+	for parent, depth := s.Root, 0; parent != "" && depth < maxRetryDepth; depth++ {
+		x, err := c.Get(ctx, parent)
+		if depth > 0 && errors.Is(err, ErrNotFound) {
+			break
+		}
+		if err != nil {
+			return "", Execution{}, err
+		}
+		if s.Root, parent = x.Execution, x.RetryOf; !x.StartedAt.IsZero() {
+			s.Since = x.StartedAt
+		}
+	}
 	all, err := c.executionsSince(ctx, s.Since)
 	if err != nil {
 		return "", Execution{}, err
@@ -81,19 +96,24 @@ func (c *Client) executionsSince(ctx context.Context, since time.Time) ([]Execut
 }
 
 func (c *Client) findRoot(ctx context.Context, all []Execution, want Origin) (string, error) {
+	// One unreadable execution must not hide the others, but it may be the one.
+	missing := ErrNotFound
 	for _, x := range all {
 		if x.Mode != "webhook" {
 			continue
 		}
 		origin, err := c.origin(ctx, x)
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return "", err
+		switch {
+		case errors.Is(err, ErrNotDone), ctx.Err() != nil:
+			return "", cmp.Or(err, ctx.Err())
+		case err != nil && !errors.Is(err, ErrNotFound):
+			missing = err
 		}
 		if origin.Event == want.Event && origin.Attempt >= want.Attempt {
 			return x.Execution, nil
 		}
 	}
-	return "", ErrNotFound
+	return "", missing
 }
 
 // tip follows a root's retries, whoever started them. A success or an
