@@ -107,7 +107,7 @@ func parseFault(failure gjson.Result, private ...string) event.Fault {
 	return event.Fault{
 		Node:   label(failure.Get("node.name")),
 		Status: label(failure.Get("httpCode")),
-		Error:  redact.Text(strings.Join(parts, ": "), append(private, privateValues(failure.Get("context.request"))...)...),
+		Error:  redact.Text(strings.Join(parts, "; "), append(private, privateValues(failure.Get("context.request"))...)...),
 	}
 }
 

@@ -15,7 +15,7 @@ func TestParseReport(t *testing.T) {
 		`{"trigger":{"error":{"message":"no inbox"}},"workflow":{"id":3}}`: {Workflow: "3", Error: "no inbox"},
 		`{"execution":{"id":"9","lastNodeExecuted":"Bill\n","error":{"name":"NodeApiError","httpCode":"402","description":"Marchetti has no card",
 			"context":{"request":{"body":{"name":"Marchetti"}}}}},"workflow":{"id":"w","name":"Orders"}}`: {
-			Execution: "9", Workflow: "w", WorkflowName: "Orders", Node: "Bill", Status: "402", Error: "NodeApiError: [redacted] has no card",
+			Execution: "9", Workflow: "w", WorkflowName: "Orders", Node: "Bill", Status: "402", Error: "NodeApiError; [redacted] has no card",
 		},
 	} {
 		got, err := ParseReport([]byte(payload))
