@@ -36,7 +36,7 @@ func byteLength(text string) int { return len(text) }
 func utf16Length(text string) int { return len(utf16.Encode([]rune(text))) }
 
 // render fits an alert into the limit. The error gives way first, then the
-// explanation, so that the ids and the way to replay are kept.
+// explanation, so that the count, the ids and the way to replay are kept.
 func (f format) render(a Alert) string {
 	left := f.limit
 	take := func(text string, most int) string {
@@ -44,7 +44,7 @@ func (f format) render(a Alert) string {
 		left -= f.length(text)
 		return text
 	}
-	summary := take(a.subject()+line("Count", a.tally()), f.limit/3)
+	summary := take(a.subject(), f.limit/4) + take(line("Count", a.tally()), left)
 	ids := take(line("Event", a.EventID)+line("Execution", a.ExecutionID)+line("Replay", a.Replay)+
 		line("Key", a.Key)+line("Link", a.Link)+line("Events", a.grouped()), left)
 	explanation := take(line("Verdict", a.verdict())+line("Tried", a.Tried)+line("Hint", a.Hint), left)
