@@ -43,7 +43,7 @@ func TestErrorReports(t *testing.T) {
 		message := ch.only("wf1")
 		assert.Equal(t, "41", message.ExecutionID)
 		assert.Equal(t, "TRANSIENT", message.Verdict.Category)
-		assert.Contains(t, message.Tried, "not on n8n's retry_safe list")
+		assert.Contains(t, message.Tried, `workflow "wf1" is not retry_safe`)
 		assert.Regexp(t, "Lead intake.*Create contact", message.Title)
 
 		for _, partial := range []string{

@@ -109,7 +109,11 @@ func (p poster) send(ctx context.Context, a Alert) error {
 	}
 	defer response.Body.Close()
 	status := response.StatusCode
-	if status/100 == 2 {
+	if kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); status/100 == 2 {
+		// Slack's own "ok" is labelled HTML, so only a page counts.
+		if start, _ := io.ReadAll(io.LimitReader(response.Body, maxReply)); p.service != Webhook && kind == "text/html" && bytes.Contains(start, []byte("<")) {
+			return sendError{text: "a web page answered in place of the service: check the URL", permanent: true}
+		}
 		return nil
 	}
 	failure := sendError{

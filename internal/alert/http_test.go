@@ -71,7 +71,7 @@ func TestWireFormats(t *testing.T) {
 	assert.JSONEq(t, `{"route":"r","workflow":"w","cause":"c","title":"t","error":"one Replay: two","tried":"tr","hint":"h",
 		"verdict":{"category":"LOGIC","confidence":0.9,"reason":"why"},"event_id":"e","key":"k","execution_id":"x",
 		"replay":"re","link":"l","resolved":false,"count":3,"event_ids":["e"],
-		"text":"hookguard: t\nCount: 3 like this; the latest is shown\nError: one Replay: two\nVerdict: LOGIC at 0.9: why\nTried: tr\nHint: h\nEvent: e\nExecution: x\nReplay: re\nKey: k\nLink: l\nEvents: e"}`, body)
+		"text":"hookguard: t\nCount: 3 of this kind; the latest is shown\nError: one Replay: two\nVerdict: LOGIC, confidence 0.9: why\nTried: tr\nHint: h\nEvent: e\nExecution: x\nReplay: re\nKey: k\nLink: l\nEvents: e"}`, body)
 
 	_, body = received(t, Webhook, Alert{Title: "t", Condition: true, Resolved: true, Count: 2})
 	assert.Equal(t, "hookguard: Resolved: t\nCount: 2 changes; this is the latest state", gjson.Get(body, "text").Str)
@@ -102,7 +102,7 @@ func TestHugeTextFitsPingsNobodyAndKeepsTheIDs(t *testing.T) {
 			}
 			assert.True(t, utf8.ValidString(text), kind)
 			assert.LessOrEqual(t, c.length(text), c.limit, kind)
-			assert.Contains(t, text, "\nCount: 200 like this", kind)
+			assert.Contains(t, text, "\nCount: 200 of this kind", kind)
 			assert.Contains(t, text, "\nEvent: ev1\nExecution: 77\nReplay: caddy hookguard replay ev1\n", kind)
 		}
 	}
@@ -155,5 +155,15 @@ func TestRepliesSayWhenToRetry(t *testing.T) {
 		assert.NotContains(t, got.text, "xxx")
 		assert.Equal(t, sendError{text: got.text, retryAfter: c.wait, permanent: c.permanent}, got)
 		assert.EqualValues(t, 1, requests.Load())
+	}
+}
+
+func TestALoginPageIsNoDelivery(t *testing.T) {
+	for body, wantError := range map[string]bool{"<html>login</html>": true, "ok": false} {
+		channel, _ := service(t, Slack, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "text/html")
+			fmt.Fprint(w, body)
+		})
+		assert.Equal(t, wantError, channel.Send(t.Context(), Alert{}) != nil, body)
 	}
 }

@@ -92,7 +92,7 @@ func (a Alert) tally() string {
 	case a.Condition:
 		return fmt.Sprintf("%d changes; this is the latest state", a.Count)
 	}
-	return fmt.Sprintf("%d like this; the latest is shown", a.Count)
+	return fmt.Sprintf("%d of this kind; the latest is shown", a.Count)
 }
 
 func (a Alert) grouped() string {
@@ -106,5 +106,5 @@ func (a Alert) verdict() string {
 	if a.Verdict == nil {
 		return ""
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%s at %g: %s", a.Verdict.Category, a.Verdict.Confidence, a.Verdict.Reason), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("%s, confidence %g: %s", a.Verdict.Category, a.Verdict.Confidence, a.Verdict.Reason), ": ")
 }

@@ -66,7 +66,11 @@ func triageEvalCommand(target Target) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(cmd, report, func(w io.Writer) { _ = report.Write(w) })
+			err = show(cmd, report, func(w io.Writer) { _ = report.Write(w) })
+			if report.Invalid == report.Cases {
+				return errors.New("no case got a valid verdict: check the triage settings")
+			}
+			return err
 		}),
 	}
 }

@@ -41,7 +41,7 @@ func (e *Engine) announce(r *Route, ev *event.Event) {
 
 // explanations completes "Route x: ..." for each cause, and says what to do about it.
 var explanations = map[retrypolicy.Cause]struct{ what, hint string }{
-	retrypolicy.CauseExhausted:   {what: "every attempt failed"},
+	retrypolicy.CauseExhausted:   {"every attempt failed", "The event shows its path, its body and each answer. Fix the cause, then replay it."},
 	retrypolicy.CauseMayHaveRun:  {"an attempt may have run", "Check how far it got before you replay it."},
 	retrypolicy.CauseRejected:    {what: "the upstream rejected an event"},
 	retrypolicy.CauseUnrouted:    {"n8n has no webhook at an event's path", "Publish the workflow, or correct the sender's URL."},
@@ -72,8 +72,13 @@ func (e *Engine) alertFor(r *Route, ev *event.Event) alert.Alert {
 		}
 	}
 	if r.Reports {
-		a.Key = ""
-		if e.N8n == nil || p.Run.Root == "" {
+		a.Key, a.Link = "", p.Run.Fault.URL
+		switch {
+		case p.Run.Fault == event.Fault{}:
+			a.Replay, a.Hint = "", "The report was empty. The error workflow should post the Error Trigger's item as it is."
+		case p.Run.Root == "":
+			a.Replay, a.Hint = "", "The report names no execution, so the workflow's trigger itself has failed."
+		case e.N8n == nil:
 			a.Replay = "run it again in n8n"
 		}
 	}

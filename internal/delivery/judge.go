@@ -108,7 +108,7 @@ func (e *Engine) grant(r *Route, ev *event.Event, verdict triage.Verdict) (time.
 	delay, err := e.Gate.Grant(verdict, e.retrySafe(r, ev), ev.Progress.ExtraRetries)
 	switch {
 	case errors.Is(err, triage.ErrNotRetrySafe) && r.Reports:
-		return 0, errors.New("the workflow is not on n8n's retry_safe list")
+		return 0, fmt.Errorf("workflow %q is not retry_safe in hookguard's n8n option", fault.Workflow)
 	case errors.Is(err, triage.ErrNotRetrySafe):
 		return 0, errors.New("the route is not retry_safe")
 	case err != nil:

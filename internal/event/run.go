@@ -11,6 +11,8 @@ type Fault struct {
 	// Status is an HTTP status, or a code such as ECONNRESET.
 	Status string `json:"status,omitzero"`
 	Error  string `json:"error,omitzero"`
+	// URL is the execution's page, if a report named it.
+	URL string `json:"url,omitzero"`
 }
 
 // Run is what is known of an event's run in n8n.

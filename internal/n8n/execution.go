@@ -119,7 +119,10 @@ func label(value gjson.Result) string {
 	return strings.Clone(redact.Line(redact.Cut(value.String(), 128)))
 }
 
-var executionID = regexp.MustCompile(`^[\w-]+$`)
+var (
+	executionID   = regexp.MustCompile(`^[\w-]+$`)
+	executionPage = regexp.MustCompile(`^https?://[\w.:/-]{1,300}$`)
+)
 
 // ParseReport reads an Error Trigger's payload, in which every field is optional.
 func ParseReport(payload []byte) (event.Fault, error) {
@@ -136,6 +139,9 @@ func ParseReport(payload []byte) (event.Fault, error) {
 	fault.Workflow, fault.WorkflowName = label(report.Get("workflow.id")), label(report.Get("workflow.name"))
 	if id := label(report.Get("execution.id")); executionID.MatchString(id) {
 		fault.Execution = id
+	}
+	if page := report.Get("execution.url").Str; executionPage.MatchString(page) {
+		fault.URL = page
 	}
 	return fault, nil
 }
