@@ -34,6 +34,7 @@ lint: golangci-lint
 
 fuzz:
 	go test -run '^$$' -fuzz '^FuzzIdentify$$' -fuzztime $(FUZZTIME) ./idempotency
+	go test -run '^$$' -fuzz '^FuzzVerify$$' -fuzztime $(FUZZTIME) ./internal/provider
 
 xcaddy:
 	mkdir -p bin

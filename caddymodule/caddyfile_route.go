@@ -36,6 +36,8 @@ func parseRoute(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error
 			h.Key = append(h.Key, nil)
 			return p.texts(&h.Key[len(h.Key)-1])()
 		},
+		"provider":       func() error { return h.parseProvider(p) },
+		"allow":          p.texts(&h.Allow),
 		"missing_key":    p.text(&h.MissingKey),
 		"scope":          p.texts(&h.Scope),
 		"window":         p.duration(&h.Window),
@@ -55,7 +57,7 @@ func parseRoute(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error
 		"retry_safe":     flag(&h.RetrySafe),
 		"resume":         p.text(&h.Resume),
 		"on_store_error": p.text(&h.OnStoreError),
-	}, "to", "key", "scope")
+	}, "to", "key", "scope", "allow")
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,11 @@ type Handler struct {
 	// The handlers that get each dead letter as a POST, at least once.
 	OnFailure *caddyhttp.Subroute `json:"on_failure,omitempty"`
 
+	// A preset for the sender. The options below override it.
+	Provider *Provider `json:"provider,omitempty"`
+	// The client addresses and CIDR ranges that may send. Default: all.
+	Allow []string `json:"allow,omitempty"`
+
 	// Lists of parts, tried in order. Default: [["json:webhookId"], ["header:Idempotency-Key"]].
 	Key [][]string `json:"key,omitempty"`
 	// "pass" (the default) or "reject".
@@ -130,8 +135,10 @@ func (h *Handler) provision(ctx caddy.Context) error {
 // ServeHTTP implements caddyhttp.MiddlewareHandler.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	client, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+	original, _ := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
+	origin := intake.Origin{Client: client, URI: original.URL.RequestURI()}
 	answered := true
-	if err := h.app.withEngine(func(e *delivery.Engine) { answered = h.gate.Serve(e, w, r, client) }); err != nil {
+	if err := h.app.withEngine(func(e *delivery.Engine) { answered = h.gate.Serve(e, w, r, origin) }); err != nil {
 		h.gate.Refuse(w, err)
 	}
 	if answered {

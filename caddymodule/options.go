@@ -129,8 +129,9 @@ func checkStatuses(option string, statuses []int) error {
 func (h *Handler) check() error {
 	_, keyErr := h.keys()
 	_, scopeErr := h.scope()
+	_, allowErr := h.allowed()
 	errs := []error{
-		keyErr, scopeErr,
+		keyErr, scopeErr, allowErr,
 		oneOf("missing_key", h.MissingKey, "pass", "reject"),
 		oneOf("on_conflict", h.OnConflict, "review", "duplicate", "reject"),
 		oneOf("on_store_error", h.OnStoreError, "refuse"),
@@ -228,7 +229,21 @@ func (h *Handler) scope() ([]idempotency.Part, error) {
 
 // configure lays checked options over the defaults of a gate and its route.
 func (h *Handler) configure(g *intake.Gate) (err error) {
+	if h.Provider != nil {
+		p, err := h.Provider.build()
+		if err != nil {
+			return err
+		}
+		g.UseProvider(p)
+	}
+	if g.Allow, err = h.allowed(); err != nil {
+		return err
+	}
 	if len(h.Key) > 0 {
+		if g.Route.OnConflict == delivery.ConflictDuplicate {
+			// The preset's trust was in its own key.
+			g.Route.OnConflict = delivery.ConflictReview
+		}
 		if g.Keys.Keys, err = h.keys(); err != nil {
 			return err
 		}

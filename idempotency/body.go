@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/andybalholm/brotli"
+	"github.com/tidwall/gjson"
 )
 
 // Errors for a request that can't be identified.
@@ -66,4 +68,23 @@ func canonical(body []byte) (content []byte, isJSON bool, err error) {
 		return nil, false, ErrTooDeep
 	}
 	return body, false, nil
+}
+
+// without returns JSON content with the named members left out. The result is only fit to hash.
+func without(content []byte, names []string) []byte {
+	document := gjson.ParseBytes(content)
+	kept := make([]byte, 0, len(content))
+	for _, item := range document.Array() { // an object is its own only item
+		if !item.IsObject() {
+			kept = append(kept, item.Raw...)
+		} else {
+			for name, value := range item.ForEach {
+				if !slices.Contains(names, name.Str) {
+					kept = append(append(append(append(kept, name.Raw...), ':'), value.Raw...), ',')
+				}
+			}
+		}
+		kept = append(kept, '\n')
+	}
+	return kept
 }

@@ -42,6 +42,9 @@ type Reader struct {
 	Scope []Part
 	// AnyHost leaves the host out of the scope.
 	AnyHost bool
+	// Volatile names JSON members that a sender changes from one try to the next.
+	// They are left out of the fingerprint, at the top level or in a top-level array's items.
+	Volatile []string
 	// MaxBody limits the decompressed body, in bytes.
 	MaxBody int64
 }
@@ -70,6 +73,9 @@ func (rd Reader) Identify(r *http.Request, body []byte) (Identity, error) {
 		return Identity{}, err
 	}
 	m.fingerprint = digest(m.content)
+	if m.isJSON && len(rd.Volatile) > 0 {
+		m.fingerprint = digest(without(m.content, rd.Volatile))
+	}
 	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); !m.isJSON && strings.HasPrefix(kind, "multipart/") {
 		// Clients pick a new boundary for every try.
 		m.boundary = params["boundary"]

@@ -73,6 +73,7 @@ func TestParts(t *testing.T) {
 		{"json:1", sent{body: `["x","y"]`}, "y"},
 		{"json:a json:b", sent{body: `{"a":1,"b":2}`}, "1|2"},
 		{"json:a json:b; header:x-id", sent{body: `{"a":1}`, header: "X-Id: h"}, "h"},
+		{"header:Idempotency-Key", sent{header: `Idempotency-Key: "a\"b"`}, `a"b`},
 		{"query:id", sent{target: "/x?id=q%201"}, "q 1"},
 		{"query:id", sent{target: "/x?id=1&id=2"}, ""},
 		{"form:id", sent{body: "a=%zz&id=f"}, "f"},

@@ -88,7 +88,14 @@ func (p Part) value(m *message) string {
 		}
 		return jsonValue(m.content, p.path)
 	case "header":
-		return strings.Join(m.request.Header.Values(p.name), ", ")
+		value := strings.Join(m.request.Header.Values(p.name), ", ")
+		// The IETF's draft quotes this header's value, and most clients don't.
+		if p.name == "Idempotency-Key" && strings.HasPrefix(value, `"`) {
+			if bare, err := strconv.Unquote(value); err == nil {
+				return bare
+			}
+		}
+		return value
 	case "query":
 		return only(m.request.URL.Query()[p.name])
 	case "form":

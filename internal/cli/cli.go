@@ -29,7 +29,7 @@ type Target interface {
 // AddCommands adds the subcommands to parent.
 func AddCommands(parent *cobra.Command, target Target) {
 	parent.PersistentFlags().Bool("json", false, "Print JSON")
-	parent.AddCommand(testAlertCommand(target), triageEvalCommand(target))
+	parent.AddCommand(sendCommand(), testAlertCommand(target), triageEvalCommand(target))
 }
 
 // run adapts a command that needs the API.

@@ -42,6 +42,9 @@ type Acknowledgement struct {
 // ErrConflict refuses a request under ConflictReject.
 var ErrConflict = errors.New("this key was used before with another body")
 
+// ErrInFlight refuses a copy on a route for API clients.
+var ErrInFlight = errors.New("the first request with this key is still being processed")
+
 // Arrival is a request that has passed its route's checks.
 type Arrival struct {
 	idempotency.Identity
@@ -124,6 +127,9 @@ func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, 
 		if holder.Sender == a.Sender {
 			answer.Reply = holder.Reply
 		}
+		if r.APIClients && holder.Reply == nil && !holder.Delivered {
+			return e.answerEarlyCopy(r, answer)
+		}
 		return answer, nil
 	}
 	switch r.OnConflict {
@@ -133,6 +139,18 @@ func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, 
 		return answer, nil
 	}
 	return e.keepConflict(r, a, answer.ID)
+}
+
+// answerEarlyCopy acknowledges a copy only if the first is safely in front of a person.
+func (e *Engine) answerEarlyCopy(r *Route, answer Answer) (Answer, error) {
+	first, err := call(e, r.Name, func(ctx context.Context) (*event.Event, error) { return e.store.Get(ctx, answer.ID) })
+	switch {
+	case !store.Answered(err):
+		return Answer{}, err
+	case err == nil && (first.State == event.Dead || first.State == event.Discarded):
+		return answer, nil
+	}
+	return Answer{}, ErrInFlight
 }
 
 // keepConflict stores a dead letter under a slot of its own, so once for each body.

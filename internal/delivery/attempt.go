@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"time"
 
@@ -123,6 +124,10 @@ func (e *Engine) giveUp(r *Route, ev *event.Event, res result, cause retrypolicy
 			if res.reply == nil {
 				res.reply = &event.Reply{Status: res.Status}
 			}
+			if c.Forget && r.APIClients && isResult(res.Status) {
+				ev.State = event.Discarded
+				c.Forget, c.Slot, c.Delay, c.Reply = false, store.KeepSlot, store.Never, r.storable(res.reply)
+			}
 			relay = sync.OnceFunc(func() { w.answer <- Answer{Result: Rejected, ID: ev.ID, Reply: res.reply} })
 		}
 	}
@@ -131,11 +136,16 @@ func (e *Engine) giveUp(r *Route, ev *event.Event, res result, cause retrypolicy
 	switch {
 	case err != nil:
 		e.logOvertaken(ev, err)
-	case applied.Forgotten:
+	case applied.Forgotten, ev.State == event.Discarded:
 		e.Log.Info("the upstream rejected the event, and its sender was told", aboutAttempt(ev, res)...)
 	default:
 		e.Log.Warn("attempt failed; giving up", aboutAttempt(ev, res, zap.String("cause", string(cause)))...)
 	}
+}
+
+// isResult tells an API's verdict on a request from a refusal to look at it, which a client may cure and try again.
+func isResult(status int) bool {
+	return status/100 == 4 && status != http.StatusUnauthorized && status != http.StatusForbidden && status != http.StatusTooManyRequests
 }
 
 // finish stores a delivery. That is always taken, even after the lease was

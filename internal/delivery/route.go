@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
@@ -33,6 +34,11 @@ type Route struct {
 	Limits     store.Limits
 	Policy     retrypolicy.Policy
 	Classifier retrypolicy.Classifier
+	// Prepare, if set, may change the header of each attempt.
+	Prepare func(*event.Event, http.Header)
+	// APIClients follows the IETF's Idempotency-Key draft: a copy of an event
+	// under way is refused, and a relayed error is kept for copies.
+	APIClients bool
 	// RetrySafe means a whole second run does no harm.
 	RetrySafe bool
 	// NoResume means the upstream is not the configured n8n.

@@ -52,6 +52,9 @@ func (e *Engine) send(r *Route, ev *event.Event, senderWaits bool) result {
 	request.Header = request.Header.Clone()
 	request.Header.Set(HeaderEventID, string(ev.ID))
 	request.Header.Set(HeaderAttempt, strconv.Itoa(ev.Progress.Runs+1))
+	if r.Prepare != nil {
+		r.Prepare(ev, request.Header)
+	}
 	keep := max(r.MaxReply, maxInspected)
 	if senderWaits {
 		keep = max(keep, maxRelayed)

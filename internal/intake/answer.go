@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/problem"
+	"github.com/hookguard/hookguard/internal/provider"
 	"github.com/hookguard/hookguard/internal/store"
 )
 
@@ -15,8 +17,10 @@ const headerStatus = "Hookguard-Status"
 
 // Results for requests that did not become events.
 const (
-	resultInvalid = "invalid"
-	resultRefused = "refused"
+	resultInvalid      = "invalid"
+	resultRefused      = "refused"
+	resultUnauthorized = "unauthorized"
+	resultHandshake    = "handshake"
 )
 
 // Error is a fault in the request, which sending it again won't cure.
@@ -41,6 +45,11 @@ func (g *Gate) answer(w http.ResponseWriter, a delivery.Answer) {
 	}
 	g.mark(w, string(a.Result))
 	header.Set(delivery.HeaderEventID, string(a.ID))
+	preset := g.preset()
+	if a.Reply == nil && preset.Ack != nil {
+		writeReply(w, g.AckStatus, preset.Ack)
+		return
+	}
 	if a.Reply == nil {
 		problem.WriteJSON(w, g.AckStatus, delivery.Acknowledgement{ID: a.ID, Status: a.Result})
 		return
@@ -51,13 +60,21 @@ func (g *Gate) answer(w http.ResponseWriter, a delivery.Answer) {
 	if _, typed := header["Content-Type"]; !typed {
 		header["Content-Type"] = nil // or net/http would guess one
 	}
-	w.WriteHeader(a.Reply.Status)
+	status := a.Reply.Status
+	if preset.Only200 && a.Result != delivery.Rejected {
+		status = http.StatusOK
+	}
+	w.WriteHeader(status)
 	_, _ = w.Write(a.Reply.Body) // fails only if the sender has left
 }
 
 func (g *Gate) fail(w http.ResponseWriter, err error) {
 	if invalid, ok := errors.AsType[*Error](err); ok {
-		g.mark(w, resultInvalid)
+		result := resultInvalid
+		if invalid.Status == http.StatusUnauthorized || invalid.Status == http.StatusForbidden {
+			result = resultUnauthorized
+		}
+		g.mark(w, result)
 		problem.Write(w, invalid.Status, invalid.Detail)
 		return
 	}
@@ -66,8 +83,23 @@ func (g *Gate) fail(w http.ResponseWriter, err error) {
 		problem.Write(w, http.StatusUnprocessableEntity, err.Error())
 		return
 	}
+	if errors.Is(err, delivery.ErrInFlight) {
+		g.mark(w, string(delivery.Duplicate))
+		w.Header().Set("Retry-After", "1")
+		problem.Write(w, http.StatusConflict, err.Error())
+		return
+	}
 	g.Refuse(w, err)
 }
+
+func (g *Gate) preset() *provider.Preset {
+	if g.provider == nil {
+		return &noPreset
+	}
+	return &g.provider.Preset
+}
+
+var noPreset provider.Preset
 
 // Refuse tells a sender that its event was not stored, and to try again.
 func (g *Gate) Refuse(w http.ResponseWriter, err error) {
@@ -78,5 +110,5 @@ func (g *Gate) Refuse(w http.ResponseWriter, err error) {
 	}
 	g.mark(w, resultRefused)
 	w.Header().Set("Retry-After", retryAfter)
-	problem.Write(w, http.StatusServiceUnavailable, "the event was not accepted: "+detail)
+	problem.Write(w, cmp.Or(g.preset().RefuseStatus, http.StatusServiceUnavailable), "the event was not accepted: "+detail)
 }

@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -15,8 +17,8 @@ import (
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/delivery"
-	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/metrics"
+	"github.com/hookguard/hookguard/internal/provider"
 )
 
 // Gate is the front of one route.
@@ -26,10 +28,16 @@ type Gate struct {
 	RejectMissingKey bool
 	Methods          []string
 	AckStatus        int
-	Log              *zap.Logger
-	Metrics          *metrics.Set
+	// Allow lists the client addresses that may send. Empty means all.
+	Allow   []netip.Prefix
+	Log     *zap.Logger
+	Metrics *metrics.Set
 
-	missingKeyWarning, refusalWarning rate.Sometimes
+	provider *provider.Provider
+	// signer is the sender of every verified event.
+	signer idempotency.Digest
+
+	missingKeyWarning, refusalWarning, signatureWarning rate.Sometimes
 }
 
 // NewGate returns a gate with the default settings.
@@ -46,48 +54,90 @@ func NewGate(r *delivery.Route, log *zap.Logger, m *metrics.Set) *Gate {
 		Metrics:   m,
 
 		missingKeyWarning: rate.Sometimes{Interval: time.Minute},
+		signatureWarning:  rate.Sometimes{Interval: time.Minute},
 		refusalWarning:    rate.Sometimes{Interval: 10 * time.Second},
 	}
 }
 
-func mustParse(text string) []idempotency.Part {
-	parts, err := idempotency.ParseParts(text)
+func mustParse(texts ...string) []idempotency.Part {
+	parts, err := idempotency.ParseParts(texts...)
 	if err != nil {
 		panic(err)
 	}
 	return parts
 }
 
-// Serve answers a request from the given client address. If it returns false it
-// has written nothing, and the request should go straight to the upstream.
-func (g *Gate) Serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request, client string) bool {
+// Origin is what Caddy knows of a request beyond its fields.
+type Origin struct {
+	// Client is the client's address, by Caddy's trusted_proxies.
+	Client string
+	// URI is the path and query before any rewrite.
+	URI string
+}
+
+// Serve answers a request. If it returns false it has written nothing, and the
+// request should go straight to the upstream.
+func (g *Gate) Serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request, origin Origin) bool {
 	for name := range r.Header {
 		if strings.HasPrefix(name, "Hookguard-") {
 			delete(r.Header, name)
 		}
 	}
-	if !slices.Contains(g.Methods, r.Method) {
-		return false
-	}
-	arrival, err := g.read(w, r, client)
+	answered, err := g.serve(e, w, r, origin)
 	if err != nil {
-		g.fail(w, err)
-		return true
+		g.fail(w, g.unverified(err))
 	}
-	answer, err := e.Accept(r.Context(), g.Route, arrival)
-	if err != nil {
-		g.fail(w, err)
-		return true
-	}
-	g.answer(w, answer)
-	return true
+	return answered || err != nil
 }
 
-func (g *Gate) read(w http.ResponseWriter, r *http.Request, client string) (delivery.Arrival, error) {
+func (g *Gate) serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request, origin Origin) (bool, error) {
+	if !g.allows(origin.Client) {
+		return false, &Error{http.StatusForbidden, "this address may not send to this route"}
+	}
+	if g.provider != nil {
+		if handshake, err := g.provider.OpenHandshake(message(r, origin, nil)); handshake != nil || err != nil {
+			// Nothing of it is verified, so no body goes on to the upstream.
+			r.Body, r.ContentLength = http.NoBody, 0
+			return err == nil && g.greet(w, handshake), err
+		}
+	}
+	if !slices.Contains(g.Methods, r.Method) {
+		if !g.signs() {
+			return false, nil
+		}
+		w.Header().Set("Allow", strings.Join(g.Methods, ", "))
+		return false, &Error{http.StatusMethodNotAllowed, "this route takes only signed events, by " + strings.Join(g.Methods, " or ")}
+	}
 	body, err := ReadBody(w, r, g.Route.MaxBody)
 	if err != nil {
-		return delivery.Arrival{}, err
+		return false, err
 	}
+	if g.provider != nil {
+		if handshake, err := g.provider.Verify(message(r, origin, body), time.Now()); handshake != nil || err != nil {
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			return err == nil && g.greet(w, handshake), err
+		}
+	}
+	arrival, err := g.arrival(r, origin, body)
+	if err != nil {
+		return false, err
+	}
+	answer, err := e.Accept(r.Context(), g.Route, arrival)
+	if err == nil {
+		g.answer(w, answer)
+	}
+	return true, err
+}
+
+func (g *Gate) allows(client string) bool {
+	if len(g.Allow) == 0 {
+		return true
+	}
+	address, err := netip.ParseAddr(client)
+	return err == nil && slices.ContainsFunc(g.Allow, func(p netip.Prefix) bool { return p.Contains(address.Unmap().WithZone("")) })
+}
+
+func (g *Gate) arrival(r *http.Request, origin Origin, body []byte) (delivery.Arrival, error) {
 	identity, err := g.identify(r, body)
 	if err != nil {
 		return delivery.Arrival{}, err
@@ -96,8 +146,10 @@ func (g *Gate) read(w http.ResponseWriter, r *http.Request, client string) (deli
 		Identity: identity, Path: idempotency.Sum(idempotency.NormalizePath(r.URL.Path)), Request: snapshot(r), Body: body,
 	}
 	// Copies under one scope have shown the same credentials. Without any, only the address tells senders apart.
-	if !identity.Scoped {
-		a.Sender = idempotency.Sum(client)
+	if g.signs() {
+		a.Sender = g.signer
+	} else if !identity.Scoped {
+		a.Sender = idempotency.Sum(origin.Client)
 	}
 	return a, nil
 }
@@ -105,6 +157,10 @@ func (g *Gate) read(w http.ResponseWriter, r *http.Request, client string) (deli
 func (g *Gate) identify(r *http.Request, body []byte) (idempotency.Identity, error) {
 	keys := g.Keys
 	keys.MaxBody = g.Route.MaxBody
+	if g.provider != nil {
+		r = r.WithContext(r.Context())
+		r.Header = g.provider.KeyHeader(r.Header)
+	}
 	identity, err := keys.Identify(r, body)
 	switch {
 	case errors.Is(err, idempotency.ErrTooLarge):
@@ -131,43 +187,4 @@ func (g *Gate) expectedKeys() string {
 		lines = append(lines, strings.Trim(fmt.Sprint(parts), "[]"))
 	}
 	return strings.Join(lines, ", or ")
-}
-
-// maxPrealloc is how much memory a Content-Length gets on its word alone.
-const maxPrealloc = 1 << 20
-
-// ReadBody reads a whole body of at most limit bytes, or returns an *Error.
-func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	var (
-		body bytes.Buffer
-		err  error = &http.MaxBytesError{Limit: limit}
-	)
-	if r.ContentLength <= limit {
-		body.Grow(int(min(max(r.ContentLength, 0), maxPrealloc)) + bytes.MinRead)
-		_, err = body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
-	}
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, &Error{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", tooLarge.Limit)}
-	}
-	if err != nil {
-		return nil, &Error{http.StatusBadRequest, "the upload broke off before the body was complete"}
-	}
-	return body.Bytes(), nil
-}
-
-func snapshot(r *http.Request) event.Request {
-	header := r.Header.Clone()
-	// These speak of the sender's connection. Left in, Connection could also strip hookguard's own headers.
-	for _, names := range header["Connection"] {
-		for name := range strings.SplitSeq(names, ",") {
-			header.Del(strings.TrimSpace(name))
-		}
-	}
-	for _, name := range []string{"Connection", "Upgrade", "Expect"} {
-		delete(header, name)
-	}
-	return event.Request{
-		Method: r.Method, Host: r.Host, URI: r.URL.RequestURI(), Proto: r.Proto,
-		RemoteAddr: r.RemoteAddr, TLS: r.TLS != nil, Header: header,
-	}
 }

@@ -8,19 +8,21 @@ const prefix = "caddy_hookguard_"
 
 // Set holds the counters. One set outlives every reload.
 type Set struct {
-	Requests    *prometheus.CounterVec
-	MissingKeys *prometheus.CounterVec
-	Attempts    *prometheus.CounterVec
-	StoreErrors *prometheus.CounterVec
+	Requests      *prometheus.CounterVec
+	MissingKeys   *prometheus.CounterVec
+	BadSignatures *prometheus.CounterVec
+	Attempts      *prometheus.CounterVec
+	StoreErrors   *prometheus.CounterVec
 }
 
 // New returns a set at zero.
 func New() *Set {
 	return &Set{
-		Requests:    counter("requests_total", "Guarded requests, by what the sender was told.", "route", "result"),
-		MissingKeys: counter("missing_keys_total", "Requests that had no key.", "route"),
-		Attempts:    counter("attempts_total", "Delivery attempts, by outcome.", "route", "outcome"),
-		StoreErrors: counter("store_errors_total", "Calls to the store that failed.", "route"),
+		Requests:      counter("requests_total", "Guarded requests, by what the sender was told.", "route", "result"),
+		MissingKeys:   counter("missing_keys_total", "Requests that had no key.", "route"),
+		BadSignatures: counter("signature_failures_total", "Requests that failed verification.", "route", "reason"),
+		Attempts:      counter("attempts_total", "Delivery attempts, by outcome.", "route", "outcome"),
+		StoreErrors:   counter("store_errors_total", "Calls to the store that failed.", "route"),
 	}
 }
 
@@ -30,5 +32,5 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 
 // Collectors returns what to register.
 func (s *Set) Collectors() []prometheus.Collector {
-	return []prometheus.Collector{s.Requests, s.MissingKeys, s.Attempts, s.StoreErrors}
+	return []prometheus.Collector{s.Requests, s.MissingKeys, s.BadSignatures, s.Attempts, s.StoreErrors}
 }
