@@ -196,11 +196,13 @@ func TestSignedRoutes(t *testing.T) {
 	wantProblem(t, get("/meta"), http.StatusMethodNotAllowed, "post")
 	wantProblem(t, c.Post("/stripe", "{}", "Stripe-Signature: t=1,v1=zz"), http.StatusUnauthorized, "malformed")
 	wantProblem(t, post(c, "stripe", try{secret: oldSecret, at: now.Add(-time.Hour)}), http.StatusUnauthorized, "stale")
+	path, body, headers := signed(c, "standard-webhooks", try{secret: oldSecret, id: "1", at: now})
+	wantProblem(t, c.Post(path, body, append(headers, "Connection: Webhook-Id")...), http.StatusUnauthorized, "missing")
 	up.WantHits(0)
 	assert.Empty(t, c.Events("", ""))
 
 	post(c, "paddle", try{secret: oldSecret, id: "1", at: now}).Want(t, http.StatusOK, "delivered")
-	path, body, headers := signed(c, "stripe", try{secret: oldSecret, id: "1", at: now})
+	path, body, headers = signed(c, "stripe", try{secret: oldSecret, id: "1", at: now})
 	c.Post(path, body, headers...).Want(t, http.StatusCreated, "delivered")
 	captured := c.Request(http.MethodPost, path, body, append(headers, "Authorization: new")...)
 	captured.Host = "other.test"

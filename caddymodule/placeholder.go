@@ -36,7 +36,7 @@ func resolve(option, value string) (string, error) {
 	resolved, err := caddy.NewReplacer().ReplaceOrErr(value, true, true)
 	switch {
 	case err != nil:
-		return "", placed(value, fmt.Errorf("%s: %w: set it in the environment that Caddy runs in, or fill the file", option, err))
+		return "", placed(value, fmt.Errorf("%s: %w: set it in the environment that Caddy runs in, or check that the file exists and is not empty", option, err))
 	case strings.TrimSpace(resolved) == "":
 		return "", fmt.Errorf("%s is empty: give it a value", option)
 	}

@@ -69,9 +69,10 @@ func failFirst(times, status int) func(int) int {
 	}
 }
 
-func (s sink) wantRuns(ids []string, before, step, after int) {
+// wantRuns also checks that no first step ran twice.
+func (s sink) wantRuns(ids []string, step, after int) {
 	s.t.Helper()
-	for name, want := range map[string]int{"/before": before, "/step": step, "/after": after} {
+	for name, want := range map[string]int{"/before": 1, "/step": step, "/after": after} {
 		runs := s.Runs(name)
 		for _, id := range ids {
 			require.Len(s.t, runs[id], want, "%s of %s", name, id)
@@ -97,7 +98,7 @@ func TestA529InTheMiddleRepeatsNoFirstStep(t *testing.T) {
 		}
 		senders.Wait()
 		awaitDrained(t, c)
-		sink.wantRuns(ids, 1, 2, 1)
+		sink.wantRuns(ids, 2, 1)
 		for _, ev := range c.Events("n8n", "") {
 			require.Contains(t, c.Admin(http.MethodGet, "/hookguard/events/"+ev.ID, "").Body, `"via":"resumed"`)
 		}
@@ -126,7 +127,7 @@ func TestADeadLetterNamesItsCauseAndItsReplayResumes(t *testing.T) {
 		}
 		require.True(t, c.Replay(id).OK())
 		c.AwaitState(id, "delivered")
-		sink.wantRuns(ids, 1, 3, 1)
+		sink.wantRuns(ids, 3, 1)
 	})
 }
 
@@ -140,7 +141,7 @@ func TestAnAllowlistedWorkflowThatFailsAfterIts200IsResumed(t *testing.T) {
 		awaitReports(t, c, "delivered", 1)
 		awaitReports(t, c, "discarded", 1)
 		require.Zero(t, c.Route("n8n-errors").Dead)
-		sink.wantRuns(ids, 1, 3, 1)
+		sink.wantRuns(ids, 3, 1)
 	})
 }
 
@@ -187,7 +188,8 @@ func TestABrokenCredentialAfterA200SendsOneEmail(t *testing.T) {
 		workflow := n8n.publish(t, "n8n/workflows/received.json",
 			"hg-error", n8n.publishShipped(t, c, "error-workflow.json"), `"path": "received"`, `"path": "`+path+`"`)
 		c.Configure(apiConfig(t, n8n, "retry_safe "+workflow,
-			"triage rules {\ndelays 1s\n}\nalert_interval 1s\nalert email "+mail.URL()+" {\nfrom hookguard@example.com\nto ops@example.com\n}", ""))
+			"triage rules {\ndelays 1s\n}\nalert_interval 1s\nalert email "+mail.URL()+" {\n"+
+				"to ops@example.com\nfrom hookguard@example.com\n}", ""))
 		c.Reload()
 		sink.failStep(c, failFirst(100, http.StatusUnauthorized))
 
@@ -201,7 +203,7 @@ func TestABrokenCredentialAfterA200SendsOneEmail(t *testing.T) {
 			require.Contains(t, mail.Messages()[0], want)
 		}
 		require.NotContains(t, mail.Messages()[0], ids[0])
-		sink.wantRuns(ids, 1, 1, 0)
+		sink.wantRuns(ids, 1, 0)
 	})
 }
 

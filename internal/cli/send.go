@@ -54,7 +54,7 @@ func sendCommand() *cobra.Command {
 				return err
 			}
 			err = show(cmd, result, func(w io.Writer) {
-				fmt.Fprintf(w, "%d %s (--id %s)\n%s\n", result.Status, redact.Line(result.Result), result.ID, redact.Line(result.Body))
+				fmt.Fprintf(w, "%d %s\n%s\n", result.Status, redact.Line(result.Result), redact.Line(result.Body))
 			})
 			if result.Status/100 != 2 {
 				return fmt.Errorf("the event got status %d", result.Status)
@@ -66,7 +66,7 @@ func sendCommand() *cobra.Command {
 	flags.StringVar(&secret, "secret", "", "The secret, if not $HOOKGUARD_SECRET")
 	flags.BoolVar(&options.Unsigned, "unsigned", false, "Don't sign")
 	flags.StringVar(&id, "id", "", "The event's id, if not a random one")
-	flags.StringVar(&file, "body", "", "A file to send in place of the sample body")
+	flags.StringVar(&file, "body", "", "A file to send in place of the sample body. An id in it wins over --id")
 	flags.StringVar(&options.PublicURL, "public-url", "", "The route's public_url")
 	flags.StringVar(&options.Header, "header", "", "For hmac: the signature's header")
 	flags.StringVar(&options.Algorithm, "algorithm", "", "For hmac: the hash")

@@ -126,6 +126,9 @@ func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, 
 	if a.Against(&holder.Fingerprint) == idempotency.Duplicate {
 		if holder.Sender == a.Sender {
 			answer.Reply = holder.Reply
+		} else if holder.Reply != nil && !holder.Delivered {
+			// An acknowledgement would pass a rejection off as accepted.
+			answer.Reply = &event.Reply{Status: holder.Reply.Status}
 		}
 		if r.APIClients && holder.Reply == nil && !holder.Delivered {
 			return e.answerEarlyCopy(r, answer)

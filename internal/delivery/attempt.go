@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -126,7 +127,7 @@ func (e *Engine) giveUp(r *Route, ev *event.Event, res result, cause retrypolicy
 			}
 			if c.Forget && r.APIClients && isResult(res.Status) {
 				ev.State = event.Discarded
-				c.Forget, c.Slot, c.Delay, c.Reply = false, store.KeepSlot, store.Never, r.storable(res.reply)
+				c.Forget, c.Slot, c.Delay, c.Reply = false, store.KeepSlot, store.Never, cmp.Or(r.storable(res.reply), &event.Reply{Status: res.Status})
 			}
 			relay = sync.OnceFunc(func() { w.answer <- Answer{Result: Rejected, ID: ev.ID, Reply: res.reply} })
 		}

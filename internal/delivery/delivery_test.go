@@ -237,3 +237,17 @@ func TestAReservationThatLandsUnansweredIsTakenBack(t *testing.T) {
 		f.Equal("second try", stored)
 	})
 }
+
+func TestACopyOfARejectedAPIRequestIsNeverAcknowledged(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.route.APIClients, f.route.MaxReply = true, 1
+		f.upstream.play(step{status: 402, body: "too long to store"})
+		f.post("k", "")
+		f.Equal(402, f.post("k", "").Reply.Status)
+		stranger := arrival("k", "")
+		stranger.Sender[0] = 1
+		answer, err := f.Accept(f.Context(), f.route, stranger)
+		f.NoError(err)
+		f.Equal(402, answer.Reply.Status)
+	})
+}

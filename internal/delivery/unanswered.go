@@ -22,7 +22,10 @@ func (e *Engine) followUp(check func() error) {
 	}
 	e.spawn(func() {
 		defer e.followUps.Add(-1)
-		for !store.Answered(check()) && e.sleep(followUpPause, nil) {
+		for !store.Answered(check()) {
+			if !e.sleep(followUpPause, nil) {
+				return
+			}
 		}
 	})
 }

@@ -112,6 +112,7 @@ func (g *Gate) serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request,
 	if err != nil {
 		return false, err
 	}
+	dropConnectionHeaders(r.Header)
 	if g.provider != nil {
 		if handshake, err := g.provider.Verify(message(r, origin, body), time.Now()); handshake != nil || err != nil {
 			r.Body = io.NopCloser(bytes.NewReader(body))
@@ -172,8 +173,7 @@ func (g *Gate) identify(r *http.Request, body []byte) (idempotency.Identity, err
 	}
 	g.Metrics.MissingKeys.WithLabelValues(g.Route.Name).Inc()
 	if g.RejectMissingKey {
-		return identity, &Error{http.StatusBadRequest, "the request has no key: expected " + g.expectedKeys() +
-			" (a JSON body must be valid, and a field must come once, as a string or number)"}
+		return identity, &Error{http.StatusBadRequest, "the request has no key: expected " + g.expectedKeys()}
 	}
 	g.missingKeyWarning.Do(func() {
 		g.Log.Warn("a request has no key, so its copies can't be recognised", zap.String("expected", g.expectedKeys()))
@@ -186,5 +186,9 @@ func (g *Gate) expectedKeys() string {
 	for _, parts := range g.Keys.Keys {
 		lines = append(lines, strings.Trim(fmt.Sprint(parts), "[]"))
 	}
-	return strings.Join(lines, ", or ")
+	expected := strings.Join(lines, ", or ")
+	if strings.Contains(expected, "json:") {
+		expected += " (a JSON key is a string or number, in a body that is valid JSON)"
+	}
+	return expected
 }

@@ -41,9 +41,7 @@ func (g *Gate) UseProvider(p *provider.Provider) {
 	}
 	// Whoever captured a request could otherwise make it new by changing what isn't signed.
 	g.Keys.AnyHost, g.Keys.Scope = true, nil
-	if p.Name != provider.HMAC {
-		g.Methods = []string{http.MethodPost}
-	}
+	g.Methods = []string{http.MethodPost}
 	if p.TrustsKey {
 		r.OnConflict = delivery.ConflictDuplicate
 	}

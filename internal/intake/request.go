@@ -32,9 +32,9 @@ func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 	return body.Bytes(), nil
 }
 
-func snapshot(r *http.Request) event.Request {
-	header := r.Header.Clone()
-	// These speak of the sender's connection. Left in, Connection could also strip hookguard's own headers.
+// dropConnectionHeaders removes what speaks only of the sender's connection. Done
+// any later, Connection could strip a verified header, or hookguard's own.
+func dropConnectionHeaders(header http.Header) {
 	for _, names := range header["Connection"] {
 		for name := range strings.SplitSeq(names, ",") {
 			header.Del(strings.TrimSpace(name))
@@ -43,8 +43,11 @@ func snapshot(r *http.Request) event.Request {
 	for _, name := range []string{"Connection", "Upgrade", "Expect"} {
 		delete(header, name)
 	}
+}
+
+func snapshot(r *http.Request) event.Request {
 	return event.Request{
 		Method: r.Method, Host: r.Host, URI: r.URL.RequestURI(), Proto: r.Proto,
-		RemoteAddr: r.RemoteAddr, TLS: r.TLS != nil, Header: header,
+		RemoteAddr: r.RemoteAddr, TLS: r.TLS != nil, Header: r.Header.Clone(),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
+	"fmt"
 	"hash"
 	"io"
 	"slices"
@@ -99,7 +100,7 @@ func (s mac) verify(m Message, keys []key) (proof, error) {
 	}
 	signatures := s.encoding.decodeAll(s.entries(m, s.prefix), s.newHash().Size())
 	if len(signatures) == 0 {
-		return proof{}, malformed(what)
+		return proof{}, &Error{Malformed, fmt.Sprintf("%s is malformed: expected %s<signature of %d characters>", what, s.prefix, len(s.encoding.encode(s.newHash().Sum(nil))))}
 	}
 	stamp, at, err := s.stamp(m)
 	if err != nil {

@@ -103,7 +103,7 @@ var presets = map[string]Preset{
 		Wait: 8 * time.Second, Only200: true, Ack: &Reply{"text/xml", "<Response/>"},
 		scheme: twilio{}, signature: "HMAC over the URL and fields",
 		limits: "The acknowledgement is empty TwiML, which ends a call. By default Twilio doesn't retry after an error status. " +
-			"The token header is not signed. Unconfirmed: that a retry keeps it.",
+			"Neither the token header nor the form's spelling is signed, so a captured request can be made to pass as new. Unconfirmed: that a retry keeps the token.",
 		sample: sample{body: "AccountSid=AC1&MessageSid=SM1&MessageStatus={id}"},
 	},
 	"meta": {
@@ -167,7 +167,7 @@ var presets = map[string]Preset{
 		Keys: []string{"json:value.0.id body", `json:value.0.resourceData.@odata\.etag body`}, Wait: 2 * time.Second,
 		scheme: clientState{}, handshake: graphHandshake, signature: "`clientState` in the body",
 		limits: wholeBatch + " One with neither id nor etag is not deduplicated, as distinct changes can look the same. " +
-			"The secret shows wherever the body does. " + unconfirmedSame,
+			"One unknown `clientState` refuses its whole batch, so list every subscription's. The secret shows wherever the body does. " + unconfirmedSame,
 		sample: sample{body: `{"value":[{"id":"{id}","clientState":"{secret}","changeType":"updated","resourceData":{"id":"message1"}}]}`},
 	},
 	HMAC: {

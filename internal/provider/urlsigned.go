@@ -75,7 +75,7 @@ func matchOverURLs(m Message, keys []key, header string, e encoding, size int, s
 			}
 		}
 	}
-	return proof{}, &Error{Wrong, what + " is wrong: it matches no configured secret, or was made for another URL than public_url"}
+	return proof{}, &Error{Wrong, what + " is wrong: it matches no configured secret, or was made for another URL (see public_url)"}
 }
 
 func (s twilio) sign(m *Message, p proof, _ time.Time) error {
