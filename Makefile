@@ -4,8 +4,9 @@ export PATH := $(PATH):$(CACHE)/bin
 GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CACHE)/bin/golangci-lint
 FUZZTIME ?= 30s
+DEMO_PORT ?= 8080
 
-.PHONY: build run test test-e2e test-build lint fuzz xcaddy redis-server golangci-lint
+.PHONY: build run demo test test-e2e test-build lint fuzz xcaddy redis-server test-tools golangci-lint
 
 build:
 	go build -o bin/caddy ./cmd/caddy
@@ -17,7 +18,12 @@ run: build
 	$(if $(value N8N_URL),HOOKGUARD_UPSTREAM="$${N8N_URL%/}") \
 	exec bin/caddy run --config Caddyfile.example --adapter caddyfile
 
-test: redis-server
+# A flaky receiver, some traffic and the console, for an hour at most.
+demo: build
+	go build -o bin/demo ./tools/demo
+	exec bin/demo -caddy bin/caddy -port $(DEMO_PORT)
+
+test: test-tools
 	go test -race -timeout 15m ./...
 
 # Before a real n8n. The first run installs it, which takes 3 GB and about 10 minutes.
@@ -41,7 +47,10 @@ xcaddy:
 	go run ./tools/xcaddy -config xcaddy.json -output bin/caddy
 
 redis-server:
-	@tools/install-redis.sh "$(CACHE)"
+	@tools/install.sh "$(CACHE)" redis-server
+
+test-tools:
+	@tools/install.sh "$(CACHE)" redis-server prometheus promtool chromium
 
 golangci-lint:
 	@"$(GOLANGCI_LINT)" version --short 2>/dev/null | grep -qxF $(GOLANGCI_LINT_VERSION) || \
