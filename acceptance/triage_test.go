@@ -50,7 +50,7 @@ func TestTheGateGrantsRetriesOrSaysWhyNot(t *testing.T) {
 		assert.Equal(t, "2 attempts, then 2 extra retries. No further retry: the retry budget is used up.", message.Tried)
 		assert.Equal(t, kit.Verdict{Category: "TRANSIENT", Confidence: 0.9, Reason: "so says the model"}, message.Verdict)
 		assert.Equal(t, &message.Verdict, c.AwaitState(id, "dead").Verdict)
-		for _, part := range []string{"lasting", "529", "Overloaded", "TRANSIENT", message.Tried, id + "/replay"} {
+		for _, part := range []string{"lasting", "529", "Overloaded", "TRANSIENT", message.Tried, "replay " + id} {
 			assert.Contains(t, message.Text, part)
 		}
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/delivery"
-	"github.com/hookguard/hookguard/internal/metrics"
 	"github.com/hookguard/hookguard/triage"
 )
 
@@ -27,12 +26,8 @@ func init() {
 	caddy.OnExit(func(context.Context) { drain() })
 }
 
-var (
-	// counters outlive reloads, which give Caddy a new registry each.
-	counters = metrics.New()
-	// engines holds every configuration's engine until its work is done.
-	engines sync.Map
-)
+// engines holds every configuration's engine until its work is done.
+var engines sync.Map
 
 // App holds what all routes share, and runs their deliveries.
 type App struct {
@@ -47,6 +42,12 @@ type App struct {
 	Alerts []*AlertConfig `json:"alerts,omitempty"`
 	// The least time between two messages of one kind. Default: 5m.
 	AlertInterval caddy.Duration `json:"alert_interval,omitempty"`
+	// When a route's errors, latency or backlog alert.
+	AlertWhen *AlertWhen `json:"alert_when,omitempty"`
+	// Reminders of events that wait for a person. Default: none.
+	Review *Review `json:"review,omitempty"`
+	// The console's public address, for links in alerts.
+	ConsoleURL string `json:"console_url,omitempty"`
 	// The n8n whose failed executions are resumed. Default: none, so retries send the event again.
 	N8n *N8nConfig `json:"n8n,omitempty"`
 
@@ -71,7 +72,8 @@ func (a *App) check() error {
 	if a.Lease != 0 && time.Duration(a.Lease) < time.Second {
 		return errors.New("lease must be at least 1s")
 	}
-	return errors.Join(a.Store.check(), a.Triage.check(), checkAlerts(a.Alerts), checkDuration("alert_interval", a.AlertInterval), a.N8n.check())
+	return errors.Join(a.Store.check(), a.Triage.check(), checkAlerts(a.Alerts), checkDuration("alert_interval", a.AlertInterval), a.N8n.check(),
+		valueOf(a.AlertWhen).check(), valueOf(a.Review).check(), checkConsoleURL(a.ConsoleURL))
 }
 
 // Provision implements caddy.Provisioner. It opens nothing, since `caddy
@@ -84,12 +86,7 @@ func (a *App) Provision(ctx caddy.Context) (err error) {
 		return err
 	}
 	a.options = map[string]string{}
-	for _, collector := range counters.Collectors() {
-		if err := ctx.GetMetricsRegistry().Register(collector); err != nil {
-			return err
-		}
-	}
-	return nil
+	return a.registerMetrics(ctx.GetMetricsRegistry())
 }
 
 // configure builds the engine's settings, less the routes.
@@ -116,7 +113,13 @@ func (a *App) configure(log *zap.Logger) (err error) {
 			c.Gate.Delays = append(c.Gate.Delays, time.Duration(delay))
 		}
 	}
-	return a.N8n.configure(c)
+	if a.ConsoleURL != "" {
+		if c.ConsoleURL, err = resolve("console_url", a.ConsoleURL); err != nil {
+			return err
+		}
+	}
+	c.Thresholds = valueOf(a.AlertWhen).thresholds()
+	return errors.Join(checkConsoleURL(c.ConsoleURL), a.Review.configure(c), a.N8n.configure(c))
 }
 
 func appOf(ctx caddy.Context) (*App, error) {
@@ -187,7 +190,7 @@ func (a *App) retire() {
 		defer engines.Delete(engine)
 		engine.Wait()
 		for _, routes := range a.nested {
-			closeIdle(routes)
+			eachHandler(routes, closeIdle)
 		}
 		if err := a.location.close(); err != nil {
 			a.config.Log.Error("closing the store", zap.Error(err))

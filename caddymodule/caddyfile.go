@@ -134,7 +134,7 @@ func count[T int | int64](p parser, into *T) option {
 	return value(p, into, "a whole number above 0", positive(asInteger[T]))
 }
 
-func positive[T int | int64 | caddy.Duration](parse func(string) (T, bool)) func(string) (T, bool) {
+func positive[T int | int64 | float64 | caddy.Duration](parse func(string) (T, bool)) func(string) (T, bool) {
 	return func(text string) (T, bool) {
 		n, ok := parse(text)
 		return n, ok && n > 0

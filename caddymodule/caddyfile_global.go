@@ -21,6 +21,9 @@ func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
 		"triage":         func() error { return parseTriage(p, &a.Triage) },
 		"alert":          func() error { return parseAlert(p, &a.Alerts) },
 		"alert_interval": p.duration(&a.AlertInterval),
+		"alert_when":     section(p, &a.AlertWhen, p.alertWhenOptions),
+		"review":         section(p, &a.Review, p.reviewOptions, "fallback"),
+		"console_url":    p.text(&a.ConsoleURL),
 		"n8n":            func() error { return a.parseN8n(p) },
 	}, "alert")
 	if err != nil {

@@ -28,8 +28,25 @@ func init() {
 			flags.StringVarP(&t.config, "config", "c", "", "A configuration file, to take the admin address or the settings from")
 			flags.StringVarP(&t.adapter, "adapter", "a", "", "The name of that file's adapter")
 			cli.AddCommands(cmd, t)
+			for _, sub := range cmd.Commands() {
+				withExitCode(sub)
+			}
 		},
 	})
+}
+
+// withExitCode passes a command's exit code on in the one way that Caddy's main knows.
+func withExitCode(cmd *cobra.Command) {
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return caddycmd.WrapCommandFuncForCobra(func(caddycmd.Flags) (int, error) {
+			err := run(cmd, args)
+			if code := cli.ExitCode(err); code > 1 {
+				fmt.Fprintln(cmd.ErrOrStderr(), "Error:", err)
+			}
+			return cli.ExitCode(err), err
+		})(cmd, args)
+	}
 }
 
 // target is the Caddy that a command is about.
@@ -44,7 +61,7 @@ func (t *target) Running() (cli.Transport, error) {
 	return func(method, path string, body io.Reader) (*http.Response, error) {
 		response, err := caddycmd.AdminAPIRequest(address, method, adminPrefix+path, nil, body)
 		if errors.As(err, new(*net.OpError)) {
-			return nil, fmt.Errorf("can't reach Caddy's admin endpoint at %s: start Caddy, or pass --address: %w", address, errors.Unwrap(err))
+			return nil, fmt.Errorf("%w at %s: start Caddy, or pass --address: %w", cli.ErrUnreachable, address, errors.Unwrap(err))
 		}
 		return response, err
 	}, nil

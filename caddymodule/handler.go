@@ -68,6 +68,12 @@ type Handler struct {
 	Breaker     *Breaker     `json:"breaker,omitempty"`
 	Success     *Success     `json:"success,omitempty"`
 	DeadLetters *DeadLetters `json:"dead_letters,omitempty"`
+	// How many finished events are kept whole. Default: 1000.
+	History *int64 `json:"history,omitempty"`
+	// How many bytes those may take. Default: 64 MiB.
+	HistoryBytes int64 `json:"history_bytes,omitempty"`
+	// Holds events until a person approves or discards them. Default: none.
+	RequireApproval *Approval `json:"require_approval,omitempty"`
 	// A whole second run does no harm: triage may grant extra retries, and a crashed run is resent.
 	RetrySafe bool `json:"retry_safe,omitempty"`
 	// "off" if this route's upstream is not the configured n8n. Default: "on".
@@ -112,6 +118,12 @@ func (h *Handler) provision(ctx caddy.Context) error {
 	h.gate = intake.NewGate(route, h.app.config.Log, counters)
 	if err := h.configure(h.gate); err != nil {
 		return err
+	}
+
+	if h.RequireApproval != nil {
+		if h.gate.Hold, err = h.RequireApproval.provision(ctx); err != nil {
+			return fmt.Errorf("require_approval: %w", err)
+		}
 	}
 
 	deliver := h.Deliver

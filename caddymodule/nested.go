@@ -79,23 +79,6 @@ func (a *App) newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested,
 	return n, nil
 }
 
-// closeIdle drops the upstream connections of a replaced configuration, which
-// reverse_proxy would keep for minutes.
-func closeIdle(handler caddyhttp.MiddlewareHandler) {
-	switch h := handler.(type) {
-	case *caddyhttp.Subroute:
-		for _, route := range h.Routes {
-			for _, inner := range route.Handlers {
-				closeIdle(inner)
-			}
-		}
-	case *reverseproxy.Handler:
-		if transport, ok := h.Transport.(*reverseproxy.HTTPTransport); ok && transport.Transport != nil {
-			transport.Transport.CloseIdleConnections()
-		}
-	}
-}
-
 // Send implements delivery.Upstream.
 func (n *nested) Send(ctx context.Context, stored event.Request, body []byte, keep int64) delivery.Exchange {
 	r, err := restore(stored, body)

@@ -144,6 +144,8 @@ func (h *Handler) check() error {
 		within("max_reply", valueOf(h.MaxReply), 1, maxRelayedSetting),
 		checkCount("max_pending", h.MaxPending),
 		checkCount("max_pending_bytes", h.MaxPendingBytes),
+		checkCount("history", valueOf(h.History)),
+		checkCount("history_bytes", h.HistoryBytes),
 		within("concurrency", h.Concurrency, 1, 100_000),
 		valueOf(h.Retry).check(), valueOf(h.Breaker).check(), valueOf(h.Success).check(),
 		checkCount("dead_letters max", valueOf(valueOf(h.DeadLetters).Max)),
@@ -276,6 +278,8 @@ func (h *Handler) configure(g *intake.Gate) (err error) {
 	overridePointer(&r.MaxReply, h.MaxReply)
 	override(&r.Limits.MaxPending, h.MaxPending)
 	override(&r.Limits.MaxBytes, h.MaxPendingBytes)
+	overridePointer(&r.Limits.History, h.History)
+	override(&r.Limits.HistoryBytes, h.HistoryBytes)
 	override(&r.Limits.Concurrency, h.Concurrency)
 	overridePointer(&r.Limits.MaxDead, valueOf(h.DeadLetters).Max)
 	override(&r.DeadAlertAt, valueOf(h.DeadLetters).AlertAt)

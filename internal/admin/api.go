@@ -13,6 +13,7 @@ import (
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/problem"
 	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 const (
@@ -29,8 +30,16 @@ func New(e *delivery.Engine) http.Handler {
 	mux.Handle("GET /routes", endpoint(a.routes))
 	mux.Handle("GET /events", endpoint(a.events))
 	mux.Handle("GET /events/{id}", endpoint(a.show))
-	mux.Handle("POST /events/{id}/replay", endpoint(a.replay))
-	mux.Handle("POST /events/{id}/discard", endpoint(a.discard))
+	mux.Handle("POST /routes/{name}/pause", endpoint(a.pause(true)))
+	mux.Handle("POST /routes/{name}/resume", endpoint(a.pause(false)))
+	for _, action := range []event.Action{event.Replay, event.Discard, event.Approve} {
+		mux.Handle("POST /events/{id}/"+string(action), endpoint(a.decide(action)))
+		mux.Handle("POST /events/"+string(action), endpoint(a.decideAll(action)))
+	}
+	mux.Handle("GET /decisions", endpoint(a.decisions))
+	mux.Handle("GET /triage/accuracy", endpoint(fromReviews(e, ScoreReviews)))
+	mux.Handle("GET /triage/cases", endpoint(fromReviews(e, Cases)))
+	mux.Handle("POST /doctor", endpoint(a.doctor))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		problem.Write(w, http.StatusNotFound, "no such method and path: see GET routes, GET events, and POST events/{id}/replay")
 	})
@@ -56,7 +65,7 @@ func StatusOf(err error) int {
 	switch {
 	case errors.As(err, new(BadRequestError)):
 		return http.StatusBadRequest
-	case errors.Is(err, store.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound), errors.Is(err, delivery.ErrNoRoute):
 		return http.StatusNotFound
 	case errors.As(err, new(delivery.RefusedError)), errors.Is(err, store.ErrSlotTaken):
 		return http.StatusConflict
@@ -67,12 +76,17 @@ func StatusOf(err error) int {
 // decode reads an optional JSON body.
 func decode[T any](r *http.Request) (T, error) {
 	var body T
+	err := decodeInto(r, &body)
+	return body, err
+}
+
+func decodeInto[T any](r *http.Request, body *T) error {
 	decoder := json.NewDecoder(r.Body)
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&body); err != nil && !errors.Is(err, io.EOF) {
-		return body, badRequest("the request's body: %v", err)
+	if err := decoder.Decode(body); err != nil && !errors.Is(err, io.EOF) {
+		return badRequest("the request's body: %v", err)
 	}
-	return body, nil
+	return nil
 }
 
 // RouteList is the answer to GET /routes.
@@ -85,13 +99,15 @@ type Route struct {
 	Name       string `json:"name"`
 	Configured bool   `json:"configured"`
 	// Pending counts every event that is not yet delivered, dead or discarded.
-	Pending          int64   `json:"pending"`
-	Delivering       int64   `json:"delivering"`
-	Dead             int64   `json:"dead"`
-	Bytes            int64   `json:"bytes"`
-	OldestDueSeconds float64 `json:"oldest_due_seconds"`
-	Paused           bool    `json:"paused"`
-	Breaker          string  `json:"breaker"`
+	Pending          int64                       `json:"pending"`
+	Delivering       int64                       `json:"delivering"`
+	Held             int64                       `json:"held"`
+	Dead             int64                       `json:"dead"`
+	Causes           map[retrypolicy.Cause]int64 `json:"causes"`
+	Bytes            int64                       `json:"bytes"`
+	OldestDueSeconds float64                     `json:"oldest_due_seconds"`
+	Paused           bool                        `json:"paused"`
+	Breaker          string                      `json:"breaker"`
 }
 
 func (a api) routes(r *http.Request) (RouteList, error) {
@@ -100,6 +116,7 @@ func (a api) routes(r *http.Request) (RouteList, error) {
 	for _, s := range stats {
 		route := Route{
 			Name: s.Name, Configured: s.Configured, Pending: s.Undelivered(), Delivering: s.States[event.Delivering],
+			Held: s.States[event.Held], Causes: s.Causes,
 			Dead: s.States[event.Dead], Bytes: s.Bytes, OldestDueSeconds: s.OldestDue.Seconds(), Paused: s.Paused, Breaker: "closed",
 		}
 		if s.BreakerOpen {
@@ -123,41 +140,89 @@ func (a api) events(r *http.Request) (EventList, error) {
 		return EventList{}, err
 	}
 	events, next, err := List(r.Context(), a.engine, page)
-	list := EventList{Events: make([]event.View, len(events))}
+	list := EventList{Events: make([]event.View, len(events)), Next: nullable(next)}
 	for i, ev := range events {
 		list.Events[i] = ev.View()
-	}
-	if next != "" {
-		list.Next = &next
 	}
 	return list, err
 }
 
-// onEvent runs an action on the event that the path names.
-func (a api) onEvent(r *http.Request, act func(context.Context, event.ID) (*event.Event, error)) (event.View, error) {
-	id, ok := event.ParseID(r.PathValue("id"))
-	if !ok {
-		return event.View{}, store.ErrNotFound
-	}
-	ev, err := act(r.Context(), id)
+func view(ev *event.Event, err error) (event.View, error) {
 	if err != nil {
 		return event.View{}, err
 	}
 	return ev.View(), nil
 }
 
-func (a api) show(r *http.Request) (event.View, error) { return a.onEvent(r, a.engine.Store().Get) }
+func (a api) show(r *http.Request) (event.View, error) {
+	return view(Get(r.Context(), a.engine, r.PathValue("id")))
+}
 
-func (a api) discard(r *http.Request) (event.View, error) { return a.onEvent(r, a.engine.Discard) }
-
-func (a api) replay(r *http.Request) (event.View, error) {
-	options, err := decode[struct {
-		Force bool `json:"force"`
-	}](r)
-	if err != nil {
-		return event.View{}, err
+func (a api) decide(action event.Action) func(*http.Request) (event.View, error) {
+	return func(r *http.Request) (event.View, error) {
+		remarks, err := decode[Remarks](r)
+		if err != nil {
+			return event.View{}, err
+		}
+		return view(Decide(r.Context(), a.engine, r.PathValue("id"), action, remarks))
 	}
-	return a.onEvent(r, func(ctx context.Context, id event.ID) (*event.Event, error) {
-		return a.engine.Replay(ctx, id, options.Force)
-	})
+}
+
+// decideAll takes its filter from the query too: ignoring one there would act on every event.
+func (a api) decideAll(action event.Action) func(*http.Request) (BulkResult, error) {
+	return func(r *http.Request) (BulkResult, error) {
+		query := r.URL.Query()
+		bulk := Bulk{DryRun: query.Has("dry_run") && query.Get("dry_run") != "false"}
+		query.Del("dry_run")
+		var err error
+		if bulk.Page, err = ParsePage(query); err == nil {
+			err = decodeInto(r, &bulk)
+		}
+		if err != nil {
+			return BulkResult{}, err
+		}
+		return DecideAll(r.Context(), a.engine, action, bulk)
+	}
+}
+
+// Paused is the answer to a pause or resume.
+type Paused struct {
+	Name   string `json:"name"`
+	Paused bool   `json:"paused"`
+}
+
+func (a api) pause(paused bool) func(*http.Request) (Paused, error) {
+	return func(r *http.Request) (Paused, error) {
+		name := r.PathValue("name")
+		return Paused{name, paused}, a.engine.SetPaused(r.Context(), name, paused)
+	}
+}
+
+// DecisionList is the answer to GET /decisions.
+type DecisionList struct {
+	Decisions []event.Review `json:"decisions"`
+	Next      *string        `json:"next"`
+}
+
+func (a api) decisions(r *http.Request) (DecisionList, error) {
+	page, err := ParsePage(r.URL.Query())
+	if err != nil {
+		return DecisionList{}, err
+	}
+	reviews, next, err := Reviews(r.Context(), a.engine, page)
+	return DecisionList{Decisions: append([]event.Review{}, reviews...), Next: nullable(next)}, err
+}
+
+func nullable(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func fromReviews[T any](e *delivery.Engine, derive func([]event.Review) T) func(*http.Request) (T, error) {
+	return func(r *http.Request) (T, error) {
+		reviews, err := RecentReviews(r.Context(), e)
+		return derive(reviews), err
+	}
 }

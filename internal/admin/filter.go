@@ -7,15 +7,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 const (
 	defaultLimit = 100
-	maxLimit     = 1000
+	// MaxLimit is the largest page.
+	MaxLimit = 1000
 )
 
 // BadRequestError names what is wrong with a request.
@@ -29,90 +32,150 @@ func badRequest(format string, args ...any) error {
 
 // Filter selects events. An empty field selects all.
 type Filter struct {
-	Route string      `json:"route,omitzero"`
-	State event.State `json:"state,omitzero"`
-	Key   string      `json:"key,omitzero"`
+	Route string            `json:"route,omitzero"`
+	State event.State       `json:"state,omitzero"`
+	Cause retrypolicy.Cause `json:"cause,omitzero"`
+	Key   string            `json:"key,omitzero"`
+	// Since and Until bound the time of arrival: in RFC 3339, or as a duration before now.
+	Since string `json:"since,omitzero"`
+	Until string `json:"until,omitzero"`
 }
 
 // Page is a filter and a place in its results.
 type Page struct {
 	Filter
-	Cursor string
-	Limit  int
+	Cursor string `json:"cursor,omitzero"`
+	Limit  int    `json:"limit,omitzero"`
+}
+
+func (p *Page) textFields() map[string]*string {
+	return map[string]*string{
+		"route": &p.Route, "state": (*string)(&p.State), "cause": (*string)(&p.Cause), "key": &p.Key,
+		"since": &p.Since, "until": &p.Until, "cursor": &p.Cursor,
+	}
 }
 
 // ParsePage reads the parameters of a listing.
-func ParsePage(query url.Values) (Page, error) {
-	p := Page{Limit: defaultLimit}
+func ParsePage(query url.Values) (p Page, err error) {
+	fields := p.textFields()
 	for name := range query {
-		value := query.Get(name)
-		if value == "" {
-			continue
-		}
-		var err error
-		switch name {
-		case "route":
-			p.Route = value
-		case "state":
-			p.State = event.State(value)
-		case "key":
-			p.Key = value
-		case "cursor":
-			if p.Cursor = value; !event.ValidSerial(value) {
-				return p, badRequest("cursor: use the value of next from the page before")
+		switch value := query.Get(name); {
+		case fields[name] != nil:
+			*fields[name] = value
+		case name != "limit":
+			return p, badRequest("%q is not a filter: use route, state, cause, key, since, until, limit or cursor", name)
+		case value != "":
+			if p.Limit, err = strconv.Atoi(value); err != nil || p.Limit < 1 || p.Limit > MaxLimit {
+				return p, badRequest("limit: %q is not a number from 1 to %d", value, MaxLimit)
 			}
-		case "limit":
-			if p.Limit, err = strconv.Atoi(value); err != nil || p.Limit < 1 || p.Limit > maxLimit {
-				return p, badRequest("limit: %q is not a number from 1 to %d", value, maxLimit)
-			}
-		default:
-			return p, badRequest("%q is not a filter: use route, state, key, limit or cursor", name)
 		}
 	}
-	return p, p.check()
+	_, err = p.query()
+	return p, err
 }
 
-func (f Filter) check() error {
+// Values returns what ParsePage reads.
+func (p Page) Values() url.Values {
+	values := url.Values{}
+	for name, field := range p.textFields() {
+		if *field != "" {
+			values.Set(name, *field)
+		}
+	}
+	if p.Limit > 0 {
+		values.Set("limit", strconv.Itoa(p.Limit))
+	}
+	return values
+}
+
+func (p Page) query() (q store.Query, err error) {
+	q = store.Query{Route: p.Route, State: p.State, Cause: p.Cause, Key: p.Key, Limit: p.Limit}
 	switch {
-	case f.Route != "" && !event.ValidRoute(f.Route):
-		return badRequest("route: %q is not a route's name", f.Route)
-	case f.State != "" && !slices.Contains(event.States, f.State):
-		return badRequest("state: %q is not one of %v", f.State, event.States)
+	case p.Route != "" && !event.ValidRoute(p.Route):
+		return q, badRequest("route: %q is not a route's name", p.Route)
+	case p.State != "" && !slices.Contains(event.States, p.State):
+		return q, badRequest("state: %q is not one of %v", p.State, event.States)
+	case p.Cause != "" && !slices.Contains(event.Causes, p.Cause):
+		return q, badRequest("cause: %q is not one of %v", p.Cause, event.Causes)
+	case p.Cause != "" && p.State != "" && p.State != event.Dead:
+		return q, badRequest("cause: it selects among dead events, so leave out state")
+	case p.Cursor != "" && !event.ValidSerial(p.Cursor):
+		return q, badRequest("cursor: use the value of next from the page before")
+	case p.Cause != "":
+		q.State = event.Dead
 	}
-	return nil
+	if q.Limit <= 0 {
+		q.Limit = defaultLimit
+	}
+	if q.From, err = serialAt("since", p.Since); err != nil {
+		return q, err
+	}
+	if q.Before, err = serialAt("until", p.Until); p.Cursor != "" && (q.Before == "" || p.Cursor < q.Before) {
+		q.Before = p.Cursor
+	}
+	return q, err
 }
 
-func (f Filter) matches(ev *event.Event) bool {
-	return f.State == "" || ev.State == f.State
+func serialAt(name, text string) (string, error) {
+	if text == "" {
+		return "", nil
+	}
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		return event.FirstSerial(time.Now().Add(-ago)), nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return "", badRequest("%s: %q is neither a duration such as 2h nor a time such as 2030-01-31T09:00:00Z", name, text)
+	}
+	return event.FirstSerial(at), nil
 }
 
-// List returns one page of events, newest first, and the cursor of the next page or "".
-func List(ctx context.Context, e *delivery.Engine, p Page) (events []*event.Event, next string, err error) {
-	routes := []string{p.Route}
-	if p.Route == "" {
+// gather merges what read finds on each route into one page, newest first, and returns the next page's cursor or "".
+func gather[T any](ctx context.Context, e *delivery.Engine, q store.Query, serial func(T) string, read func(store.Query) ([]T, error)) (all []T, next string, err error) {
+	routes, limit := []string{q.Route}, q.Limit
+	if q.Route == "" {
 		if routes, err = e.RouteNames(ctx); err != nil {
 			return nil, "", err
 		}
 	}
-	states := event.States
-	if p.State != "" || p.Key != "" {
-		states = []event.State{p.State}
-	}
-	for _, route := range routes {
-		for _, state := range states {
-			found, err := e.Store().List(ctx, store.Query{Route: route, State: state, Key: p.Key, Before: p.Cursor, Limit: p.Limit + 1})
-			if err != nil {
-				return nil, "", err
-			}
-			events = append(events, found...)
+	q.Limit++
+	for _, q.Route = range routes {
+		found, err := read(q)
+		if err != nil {
+			return nil, "", err
 		}
+		all = append(all, found...)
 	}
-	slices.SortStableFunc(events, func(a, b *event.Event) int { return strings.Compare(b.ID.Serial(), a.ID.Serial()) })
+	slices.SortStableFunc(all, func(a, b T) int { return strings.Compare(serial(b), serial(a)) })
 	// An event that changed state between two reads was found twice.
-	events = slices.CompactFunc(events, func(a, b *event.Event) bool { return a.ID == b.ID })
-	if len(events) > p.Limit {
-		events = events[:p.Limit]
-		next = events[p.Limit-1].ID.Serial()
+	if all = slices.CompactFunc(all, func(a, b T) bool { return serial(a) == serial(b) }); len(all) > limit {
+		return all[:limit], serial(all[limit-1]), nil
 	}
-	return slices.DeleteFunc(events, func(ev *event.Event) bool { return !p.matches(ev) }), next, nil
+	return all, "", nil
+}
+
+// List returns one page of events, newest first, and the cursor of the next page or "".
+func List(ctx context.Context, e *delivery.Engine, p Page) ([]*event.Event, string, error) {
+	want, err := p.query()
+	if err != nil {
+		return nil, "", err
+	}
+	states := event.States
+	if want.State != "" || want.Key != "" {
+		states = []event.State{want.State}
+	}
+	events, next, err := gather(ctx, e, want, func(ev *event.Event) string { return ev.ID.Serial() }, func(q store.Query) (all []*event.Event, _ error) {
+		for _, q.State = range states {
+			found, err := e.Store().List(ctx, q)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, found...)
+		}
+		return all, nil
+	})
+	// A search by key reads an index that knows neither of these.
+	return slices.DeleteFunc(events, func(ev *event.Event) bool {
+		return want.State != "" && ev.State != want.State || want.Cause != "" && ev.Cause != want.Cause
+	}), next, err
 }

@@ -30,8 +30,7 @@ func (p probes) testAlert(r *http.Request) (AlertTest, error) {
 	if len(p.config.Alerts.Channels) == 0 {
 		return AlertTest{}, delivery.RefusedError("no alert channel is configured: add an alert line to the global hookguard block")
 	}
-	test := alert.Alert{Cause: "test", Title: "This is a test alert", Hint: "Nothing has failed. This channel works."}
-	return AlertTest{Channels: alert.SendNow(r.Context(), p.config.Alerts.Channels, test)}, nil
+	return AlertTest{Channels: sendTestAlert(r.Context(), p.config)}, nil
 }
 
 // Gate is the answer to GET /triage.

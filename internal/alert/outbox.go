@@ -15,6 +15,8 @@ import (
 
 // Config says where alerts go, and how often.
 type Config struct {
+	// Name sets apart outboxes that share a store but not their channels.
+	Name     string
 	Channels []Channel
 	// Interval is the least time between two messages of a kind.
 	Interval time.Duration
@@ -28,8 +30,6 @@ const (
 	storeTimeout = 5 * time.Second
 	ledgerTTL    = 30 * 24 * time.Hour
 )
-
-var ledgerKey = idempotency.Sum("alerts")
 
 // Outbox stores alerts and sends them, at least once. Several may share a store.
 type Outbox struct {
@@ -105,7 +105,7 @@ func (o *Outbox) update(ctx context.Context, change func(*ledger, time.Time) boo
 	case <-ctx.Done():
 		return ledger{}, context.Cause(ctx)
 	}
-	return store.Update(ctx, o.records, ledgerKey, ledgerTTL, func(l *ledger) bool {
+	return store.Update(ctx, o.records, idempotency.Sum("alerts", o.config.Name), ledgerTTL, func(l *ledger) bool {
 		now := time.Now()
 		l.tidy(o.names, now)
 		return change(l, now)

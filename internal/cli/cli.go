@@ -3,16 +3,20 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/problem"
+	"github.com/hookguard/hookguard/internal/redact"
 )
 
 // Transport makes one request to the admin API. The path is relative to /hookguard.
@@ -29,7 +33,10 @@ type Target interface {
 // AddCommands adds the subcommands to parent.
 func AddCommands(parent *cobra.Command, target Target) {
 	parent.PersistentFlags().Bool("json", false, "Print JSON")
-	parent.AddCommand(sendCommand(), testAlertCommand(target), triageEvalCommand(target))
+	parent.AddCommand(statusCommand(target), pauseCommand(target, "pause"), pauseCommand(target, "resume"), doctorCommand(target),
+		eventsCommand(target), showCommand(target), exportCommand(target),
+		decideCommand(target, event.Replay), decideCommand(target, event.Discard), decideCommand(target, event.Approve),
+		sendCommand(), testAlertCommand(target), triageEvalCommand(target))
 }
 
 // run adapts a command that needs the API.
@@ -63,11 +70,51 @@ func call[Out, In any](api Transport, method, path string, in In) (out Out, err 
 	return out, json.NewDecoder(response.Body).Decode(&out)
 }
 
+type answerError problem.Details
+
+func (e answerError) Error() string { return redact.Line(e.Detail) }
+
+var (
+	// ErrUnreachable is for a Transport to wrap.
+	ErrUnreachable = errors.New("can't reach Caddy's admin endpoint")
+	errUnwell      = errors.New("something needs attention")
+)
+
+// ExitCode returns the code for a command's result.
+func ExitCode(err error) int {
+	answer, _ := errors.AsType[answerError](err)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errUnwell):
+		return 2
+	case errors.Is(err, ErrUnreachable), answer.Status == http.StatusServiceUnavailable:
+		return 3
+	case answer.Status == http.StatusNotFound:
+		return 4
+	case answer.Status == http.StatusConflict:
+		return 5
+	}
+	return 1
+}
+
+// table writes rows in columns. A cell may hold a sender's text, which must not reach the terminal as it is.
+func table(w io.Writer, rows [][]string) {
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = cmp.Or(redact.Visible(strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(cell)), "-")
+		}
+		fmt.Fprintln(columns, strings.Join(row, "\t"))
+	}
+	columns.Flush()
+}
+
 // detail reduces an error that quotes a problem document to what that says.
 func detail(err error) error {
 	var p problem.Details
 	if _, document, found := strings.Cut(err.Error(), "{"); found && json.Unmarshal([]byte("{"+document), &p) == nil && p.Detail != "" {
-		return errors.New(p.Detail)
+		return answerError(p)
 	}
 	return err
 }

@@ -51,6 +51,8 @@ type Arrival struct {
 	Sender, Path idempotency.Digest
 	Request      event.Request
 	Body         []byte
+	// Hold keeps the event back until a person approves it.
+	Hold bool
 }
 
 // Accept claims and stores an event, and waits for its result as long as the
@@ -65,6 +67,7 @@ func (e *Engine) Accept(ctx context.Context, r *Route, a Arrival) (Answer, error
 	}
 
 	slot := ev.Slot
+	e.hub.traffic.add(r.Name, Traffic{Requests: 1})
 	admitted, err := e.admit(r, ev)
 	switch {
 	case err != nil:
@@ -73,7 +76,7 @@ func (e *Engine) Accept(ctx context.Context, r *Route, a Arrival) (Answer, error
 		return e.answerCopy(r, a, admitted.Holder)
 	case r.Wait == 0:
 		return Answer{Result: Queued, ID: id}, nil
-	case admitted.Blocked || admitted.Queue >= r.Wait || !admitted.Started && e.isStopped():
+	case a.Hold || admitted.Blocked || admitted.Queue >= r.Wait || !admitted.Started && e.isStopped():
 		e.hub.tell(Answer{Result: Queued, ID: id})
 	}
 	return e.await(ctx, id, slot, w), nil
@@ -89,6 +92,9 @@ func newEvent(r *Route, a Arrival) *event.Event {
 		},
 		Body:   a.Body,
 		Status: event.Status{State: event.Pending, Token: event.NewToken(), Slot: a.Slot},
+	}
+	if a.Hold {
+		ev.State = event.Held
 	}
 	if a.Key == "" {
 		ev.Slot = idempotency.Sum(string(ev.ID))
@@ -115,6 +121,8 @@ func (e *Engine) admit(r *Route, ev *event.Event) (store.Admitted, error) {
 		started := *ev
 		started.State = event.Delivering
 		e.work.Go(func() { e.attempt(r, store.Job{Event: &started}) })
+	case ev.State == event.Held:
+		e.Log.Info("held for approval", about(ev)...)
 	default:
 		e.hub.wake(r.Name)
 	}
@@ -169,6 +177,7 @@ func (e *Engine) keepConflict(r *Route, a Arrival, holder event.ID) (Answer, err
 	if admitted.Holder != nil {
 		return Answer{Result: Conflict, ID: event.JoinID(r.Name, admitted.Holder.Serial)}, nil
 	}
+	e.Metrics.DeadLetters.WithLabelValues(r.Name, string(ev.Cause)).Inc()
 	e.Log.Warn("kept as a dead letter: another event has this key and a different body",
 		about(ev, zap.String("conflicts_with", string(holder)))...)
 	return Answer{Result: Conflict, ID: ev.ID}, nil

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -21,32 +19,85 @@ type RefusedError string
 
 func (e RefusedError) Error() string { return string(e) }
 
-// Replay gives a dead event fresh attempts, and with force a delivered one.
-func (e *Engine) Replay(ctx context.Context, id event.ID, force bool) (*event.Event, error) {
-	return e.act(ctx, id, "replayed", func(r *Route, ev *event.Event) (store.Change, error) {
-		switch {
-		case e.Routes[r.Name] == nil:
-			return store.Change{}, RefusedError("the event's route is not configured, so it has nowhere to go")
-		case r.Reports && (e.N8n == nil || ev.Progress.Run.Root == "" || ev.State == event.Delivered):
-			return store.Change{}, RefusedError("an error report is replayed by resuming its failed execution, which needs one, and the n8n option")
-		case ev.State == event.Delivered && !force:
-			return store.Change{}, RefusedError(`the event was delivered: to run it a second time, send {"force": true}`)
-		case ev.State != event.Dead && ev.State != event.Delivered:
-			return store.Change{}, RefusedError(fmt.Sprintf("the event is %s, and only a dead one can be replayed", ev.State))
+// Permit returns a RefusedError if the action doesn't apply. Force lets a delivered event be replayed.
+func (e *Engine) Permit(ev *event.Event, action event.Action, force bool) error {
+	r := e.Routes[ev.ID.Route()]
+	only := func(what string) error {
+		return RefusedError(fmt.Sprintf("the event is %s, and only %s", ev.State, what))
+	}
+	switch {
+	case action == event.Discard:
+		if stranded := r == nil && !ev.State.Finished(); ev.State != event.Dead && ev.State != event.Held && !stranded {
+			return only("a dead or held one can be discarded")
 		}
-		if err := e.settleContest(ctx, ev); err != nil {
-			return store.Change{}, err
+	case r == nil:
+		return RefusedError("the event's route is not configured, so it has nowhere to go")
+	case action == event.Approve:
+		if ev.State != event.Held {
+			return only("a held one can be approved")
 		}
-		p, now := &ev.Progress, time.Now().UTC()
-		if ev.State == event.Delivered {
-			p.StartOver(now)
+	case ev.State != event.Dead && ev.State != event.Delivered:
+		return only("a dead one can be replayed")
+	case r.Reports && (e.N8n == nil || ev.Progress.Run.Root == "" || ev.State == event.Delivered):
+		return RefusedError("an error report is replayed by resuming its failed execution, which needs one, and the n8n option")
+	case ev.State == event.Delivered && !force:
+		return RefusedError("the event was delivered: running it a second time takes force")
+	}
+	return nil
+}
+
+// Decide applies a person's decision and records it, in one step. It starts over if a worker got in between.
+func (e *Engine) Decide(ctx context.Context, id event.ID, d event.Decision, force bool) (*event.Event, error) {
+	r, action := e.Route(id.Route()), event.NewToken()
+	d.At = time.Now().UTC()
+	for {
+		ev, err := e.store.Get(ctx, id)
+		// A client that loses a reply sends the change again, and may find its own work done.
+		if err != nil || ev.Progress.LastAction == action {
+			return ev, err
 		}
-		ev.State, ev.Cause, ev.Tries = event.Pending, "", 0
-		p.Round, p.RoundTries, p.ExtraRetries, p.Tried, p.Run.ByPerson = retrypolicy.Round{Since: now}, 0, 0, "", true
-		c := next(r, ev, 0)
-		c.Slot = store.ClaimSlot
-		return c, nil
-	})
+		if err := e.Permit(ev, d.Action, force); err != nil {
+			return nil, err
+		}
+		review := event.Review{Serial: event.NewID(r.Name, d.At).Serial(), EventID: id, Cause: ev.Cause, Decision: d}
+		if ev.State == event.Dead && ev.Progress.Verdict != nil {
+			review.Verdict, review.Failure = ev.Progress.Verdict, FailureOf(ev)
+		}
+		ev.Progress.LastAction, ev.Progress.Decision = action, &d
+		c, err := e.change(ctx, r, ev, d)
+		if err != nil {
+			return nil, err
+		}
+		c.Review = &review
+		if _, err = e.store.Apply(ctx, r.Limits, c); errors.Is(err, store.ErrStale) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		e.hub.wake(r.Name)
+		e.Log.Info("a person decided", about(ev, zap.String("action", string(d.Action)), zap.String("who", d.Who))...)
+		return ev, nil
+	}
+}
+
+func (e *Engine) change(ctx context.Context, r *Route, ev *event.Event, d event.Decision) (store.Change, error) {
+	if d.Action == event.Discard {
+		ev.State = event.Discarded
+		return next(r, ev, store.Never), nil
+	}
+	if err := e.settleContest(ctx, ev); err != nil {
+		return store.Change{}, err
+	}
+	p := &ev.Progress
+	if ev.State == event.Delivered {
+		p.StartOver(d.At)
+	}
+	ev.State, ev.Cause, ev.Tries = event.Pending, "", 0
+	p.Round, p.RoundTries, p.ExtraRetries, p.Tried, p.Run.ByPerson = retrypolicy.Round{Since: d.At}, 0, 0, "", true
+	c := next(r, ev, 0)
+	c.Slot = store.ClaimSlot
+	return c, nil
 }
 
 // settleContest lets a conflict take the key it came with if that is now free,
@@ -68,79 +119,18 @@ func (e *Engine) settleContest(ctx context.Context, ev *event.Event) error {
 	return nil
 }
 
-// Discard ends a dead or held event, or any event of a route that is no longer configured.
-func (e *Engine) Discard(ctx context.Context, id event.ID) (*event.Event, error) {
-	return e.act(ctx, id, "discarded", func(r *Route, ev *event.Event) (store.Change, error) {
-		stranded := e.Routes[r.Name] == nil && !ev.State.Finished()
-		if ev.State != event.Dead && ev.State != event.Held && !stranded {
-			return store.Change{}, RefusedError(fmt.Sprintf("the event is %s, and only a dead or held one can be discarded", ev.State))
-		}
-		ev.State = event.Discarded
-		return next(r, ev, store.Never), nil
-	})
-}
+// ErrNoRoute means no route of that name is configured.
+var ErrNoRoute = errors.New("no such route")
 
-// act applies a person's change, and starts over if a worker got in between.
-func (e *Engine) act(ctx context.Context, id event.ID, verb string, change func(*Route, *event.Event) (store.Change, error)) (*event.Event, error) {
-	r := e.Route(id.Route())
-	action := event.NewToken()
-	for {
-		ev, err := e.store.Get(ctx, id)
-		// A client that loses a reply sends the change again, and may find its own work done.
-		if err != nil || ev.Progress.LastAction == action {
-			return ev, err
-		}
-		ev.Progress.LastAction = action
-		c, err := change(r, ev)
-		if err != nil {
-			return nil, err
-		}
-		_, err = e.store.Apply(ctx, r.Limits, c)
-		if errors.Is(err, store.ErrStale) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		e.hub.wake(r.Name)
-		e.Log.Info(verb, about(ev, zap.String("state", string(ev.State)))...)
-		return ev, nil
+// SetPaused holds or frees a route's attempts, on every instance.
+func (e *Engine) SetPaused(ctx context.Context, route string, paused bool) error {
+	if e.Routes[route] == nil {
+		return ErrNoRoute
 	}
-}
-
-// Route returns a route's settings, or the defaults if it is not configured.
-func (e *Engine) Route(name string) *Route {
-	if r := e.Routes[name]; r != nil {
-		return r
+	if err := e.store.SetPaused(ctx, route, paused); err != nil {
+		return err
 	}
-	return NewRoute(name)
-}
-
-// RouteNames lists the routes that are configured or that the store knows.
-func (e *Engine) RouteNames(ctx context.Context) ([]string, error) {
-	names, err := e.store.Routes(ctx)
-	names = slices.AppendSeq(names, maps.Keys(e.Routes))
-	slices.Sort(names)
-	return slices.Compact(names), err
-}
-
-// RouteStats describes the configured routes, and any other that has events left.
-func (e *Engine) RouteStats(ctx context.Context) ([]RouteStats, error) {
-	names, err := e.RouteNames(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var routes []RouteStats
-	for _, name := range names {
-		stats, err := e.store.Stats(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		r := e.Routes[name]
-		stats.BreakerOpen = stats.BreakerOpen && r != nil && r.Limits.Breaker.Threshold > 0
-		if r != nil || stats.Undelivered()+stats.States[event.Dead] > 0 {
-			routes = append(routes, RouteStats{Name: name, Configured: r != nil, Stats: stats})
-		}
-	}
-	return routes, nil
+	e.hub.wake(route)
+	e.Log.Info("a route was paused or resumed", zap.String("route", route), zap.Bool("paused", paused))
+	return nil
 }

@@ -54,13 +54,18 @@ var explanations = map[retrypolicy.Cause]struct{ what, hint string }{
 			"point the route's key at the sender's event id, then replay."},
 }
 
+// Explain says in words what a cause means, and what to do about it.
+func Explain(cause retrypolicy.Cause) (what, hint string) {
+	return explanations[cause].what, explanations[cause].hint
+}
+
 func (e *Engine) alertFor(r *Route, ev *event.Event) alert.Alert {
 	p, why, failure := &ev.Progress, explanations[ev.Cause], FailureOf(ev)
 	a := alert.Alert{
 		Route: r.Name, Cause: string(ev.Cause), Title: "Route " + r.Name + ": " + why.what, Hint: why.hint,
 		Error: failure.Error, Verdict: p.Verdict, Tried: p.Tried,
 		EventID: string(ev.ID), Key: redact.Line(ev.Key), ExecutionID: p.Run.Fault.Execution, Workflow: p.Run.Fault.Workflow,
-		Replay: "curl -X POST localhost:2019/hookguard/events/" + string(ev.ID) + "/replay",
+		Replay: "caddy hookguard replay " + string(ev.ID), Link: e.consoleLink("event=" + string(ev.ID)),
 	}
 	if failure.Status != "" {
 		a.Error = "status " + failure.Status + ": " + a.Error
@@ -72,7 +77,7 @@ func (e *Engine) alertFor(r *Route, ev *event.Event) alert.Alert {
 		}
 	}
 	if r.Reports {
-		a.Key, a.Link = "", p.Run.Fault.URL
+		a.Key, a.Link = "", cmp.Or(a.Link, p.Run.Fault.URL)
 		switch {
 		case p.Run.Fault == event.Fault{}:
 			a.Replay, a.Hint = "", "The report was empty. The error workflow should post the Error Trigger's item as it is."
@@ -83,14 +88,6 @@ func (e *Engine) alertFor(r *Route, ev *event.Event) alert.Alert {
 		}
 	}
 	return a
-}
-
-// setCondition alerts when a lasting condition begins, and when it ends.
-func (e *Engine) setCondition(active bool, a alert.Alert) {
-	// The next check of the condition makes up for a failure.
-	_, _ = call(e, a.Route, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, e.outbox.SetCondition(ctx, a, active)
-	})
 }
 
 const maxNoticeBackoff = 10 * time.Minute

@@ -40,7 +40,7 @@ func (e *Engine) attempt(r *Route, job store.Job) {
 		_, _ = e.commit(r, next(r, ev, 0), nil) // if it is stale, another worker decides again
 		return
 	}
-	e.Metrics.Attempts.WithLabelValues(r.Name, string(res.Class)).Inc()
+	e.countAttempt(r, res, now.Sub(began))
 	attempt := event.Attempt{
 		At: began.UTC(), Via: res.via, Outcome: res.Class, Status: res.Status, DurationMS: now.Sub(began).Milliseconds(),
 		RequestID: res.requestID, Error: res.problem,
@@ -81,6 +81,24 @@ func (e *Engine) try(r *Route, job store.Job, senderWaits bool) result {
 		res.via = event.Resent
 	}
 	return res
+}
+
+func (e *Engine) countAttempt(r *Route, res result, took time.Duration) {
+	e.Metrics.Attempts.WithLabelValues(r.Name, string(res.Class)).Inc()
+	if res.Class == retrypolicy.Running {
+		return
+	}
+	traffic := Traffic{Attempts: 1}
+	if res.Class != retrypolicy.Delivered {
+		traffic.Failures = 1
+	}
+	if res.via != "" && res.via != event.Checked && res.Class != retrypolicy.Unavailable {
+		e.Metrics.AttemptTime.WithLabelValues(r.Name).Observe(took.Seconds())
+		if took > e.Thresholds.Latency {
+			traffic.Slow = 1
+		}
+	}
+	e.hub.traffic.add(r.Name, traffic)
 }
 
 // aboutAttempt leaves out what a reply said, since logs travel further than the store.

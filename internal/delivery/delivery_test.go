@@ -38,7 +38,7 @@ func TestAPathThatStays404DiesAndReleasesItsKey(t *testing.T) {
 
 		f.upstream.play(ok)
 		f.Equal(Delivered, f.post("k", "").Result)
-		_, err := f.Replay(f.Context(), id, false)
+		_, err := f.Decide(f.Context(), id, event.Decision{Action: event.Replay}, false)
 		f.ErrorIs(err, store.ErrSlotTaken)
 	})
 }
@@ -162,11 +162,11 @@ func TestConflictsAreKeptOncePerBodyAndNeverRunTwice(t *testing.T) {
 
 		pass(2 * time.Minute)
 		f.Equal(Delivered, f.post("k", "second").Result)
-		_, err := f.Replay(f.Context(), second.ID, false)
+		_, err := f.Decide(f.Context(), second.ID, event.Decision{Action: event.Replay}, false)
 		f.ErrorIs(err, store.ErrSlotTaken)
 
 		pass(2 * time.Minute)
-		_, err = f.Replay(f.Context(), third.ID, false)
+		_, err = f.Decide(f.Context(), third.ID, event.Decision{Action: event.Replay}, false)
 		f.NoError(err)
 		pass(time.Second)
 		f.Equal(Duplicate, f.post("k", "third").Result)
@@ -209,7 +209,7 @@ func TestAReplayWhoseCommandIsResentRunsOnce(t *testing.T) {
 		f.Start()
 		id := f.post("k", "").ID
 		f.faults.repeatApply.Store(true)
-		_, err := f.Replay(f.Context(), id, true)
+		_, err := f.Decide(f.Context(), id, event.Decision{Action: event.Replay}, true)
 		f.NoError(err)
 		pass(time.Minute)
 		f.Equal(2, f.upstream.count())

@@ -32,28 +32,44 @@ type Config struct {
 	N8n           *n8n.Client
 	SafeWorkflows map[string]bool
 	Alerts        alert.Config
-	Log           *zap.Logger
-	Metrics       *metrics.Set
+	Thresholds    Thresholds
+	// Reminders may be nil.
+	Reminders *Reminders
+	// ConsoleURL is where alerts link to, or "".
+	ConsoleURL string
+	Log        *zap.Logger
+	Metrics    *metrics.Set
 }
 
 // Engine runs one configuration. During a reload two engines share a hub, as
 // two instances share a Redis.
 type Engine struct {
 	Config
-	hub    *Hub
-	store  store.Store
-	outbox *alert.Outbox
+	hub              *Hub
+	store            store.Store
+	outbox, fallback *alert.Outbox
 
 	mu      sync.Mutex
 	stopped chan struct{}
 	work    sync.WaitGroup
 
 	followUps atomic.Int32
+	// storeFailed is set by every call that the store doesn't answer.
+	storeFailed atomic.Bool
 }
 
 // New returns an engine that accepts events at once, and retries them after Start.
 func New(hub *Hub, c Config) *Engine {
-	return &Engine{Config: c, hub: hub, store: hub.store, outbox: alert.NewOutbox(hub.store, c.Alerts), stopped: make(chan struct{})}
+	fallback := alert.Config{Name: "fallback", Interval: c.Alerts.Interval, Log: c.Log}
+	fallback.Observe = func(channel string, err error) { c.Metrics.ObserveAlert("fallback-"+channel, err) }
+	if c.Reminders != nil {
+		fallback.Channels = c.Reminders.Fallback
+	}
+	c.Alerts.Observe = c.Metrics.ObserveAlert
+	return &Engine{
+		Config: c, hub: hub, store: hub.store, stopped: make(chan struct{}),
+		outbox: alert.NewOutbox(hub.store, c.Alerts), fallback: alert.NewOutbox(hub.store, fallback),
+	}
 }
 
 // Store returns the engine's store.
@@ -62,9 +78,14 @@ func (e *Engine) Store() store.Store { return e.store }
 // Start begins to work through every route's schedule.
 func (e *Engine) Start() {
 	for _, r := range e.Routes {
+		e.Metrics.AddRoute(r.Name)
 		e.spawn((&dispatcher{Engine: e, route: r}).run)
 	}
+	for _, channel := range alert.Names(e.Alerts.Channels) {
+		e.Metrics.AddChannel(channel)
+	}
 	e.spawn(e.watch)
+	e.spawn(func() { e.fallback.Run(e.stopped) })
 	e.spawn(func() { e.outbox.Run(e.stopped) })
 }
 
@@ -148,6 +169,7 @@ func call[T any](e *Engine, route string, do func(context.Context) (T, error)) (
 	defer cancel()
 	result, err := do(ctx)
 	if !store.Answered(err) {
+		e.storeFailed.Store(true)
 		e.Metrics.StoreErrors.WithLabelValues(route).Inc()
 	}
 	return result, err

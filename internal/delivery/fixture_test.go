@@ -42,7 +42,7 @@ func scenario(t *testing.T, test func(*fixture)) {
 		core, logs := observer.New(zap.DebugLevel)
 		f := &fixture{T: t, Assertions: require.New(t), route: NewRoute("r"), upstream: &script{}, faults: &faultyStore{Store: s}, logs: logs}
 		f.route.Upstream = f.upstream
-		f.Engine = New(NewHub(f.faults), Config{Routes: map[string]*Route{"r": f.route}, Log: zap.New(core), Metrics: metrics.New()})
+		f.Engine = New(NewHub(f.faults), Config{Routes: map[string]*Route{"r": f.route}, Thresholds: DefaultThresholds(), Log: zap.New(core), Metrics: metrics.New()})
 		defer func() {
 			f.faults.down.Store(false)
 			f.Stop()

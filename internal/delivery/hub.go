@@ -19,6 +19,9 @@ type Hub struct {
 	waiters map[event.ID]*waiter
 	// unanswered holds, by route, the token of a Lease that a stopped dispatcher never heard back from.
 	unanswered sync.Map
+
+	traffic    tally
+	conditions conditions
 }
 
 // NewHub returns a hub on the given store.

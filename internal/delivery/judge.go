@@ -72,7 +72,11 @@ func FailureOf(ev *event.Event) triage.Failure {
 }
 
 func (e *Engine) judge(r *Route, ev *event.Event) {
+	began := time.Now()
 	verdict := triage.Assess(context.Background(), e.Judge, FailureOf(ev))
+	if e.Judge != nil {
+		e.Metrics.TriageTime.WithLabelValues(r.Name).Observe(time.Since(began).Seconds())
+	}
 	p := &ev.Progress
 	p.Verdict = &verdict
 	fields := about(ev, zap.String("cause", string(ev.Cause)), zap.String("request_id", ev.LastAttempt().RequestID),
@@ -98,6 +102,7 @@ func (e *Engine) judge(r *Route, ev *event.Event) {
 		e.logOvertaken(ev, err)
 		return
 	}
+	e.Metrics.DeadLetters.WithLabelValues(r.Name, string(ev.Cause)).Inc()
 	e.Log.Error("dead letter", fields...)
 	e.hub.tell(Answer{Result: Dead, ID: ev.ID})
 }

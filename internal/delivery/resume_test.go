@@ -89,7 +89,7 @@ func TestAResumeWithoutAnAnswerIsNeverRepeated(t *testing.T) {
 		id := f.post("k", "").ID
 		pass(5 * time.Minute)
 		f.Equal(retrypolicy.CauseInterrupted, f.get(id).Cause)
-		_, err := f.Replay(f.Context(), id, false)
+		_, err := f.Decide(f.Context(), id, event.Decision{Action: event.Replay}, false)
 		f.NoError(err)
 		pass(time.Minute)
 		f.Equal(event.Resent, f.get(id).LastAttempt().Via)
@@ -145,7 +145,7 @@ func TestAForcedReplayIgnoresTheEarlierSuccess(t *testing.T) {
 		id := f.post("k", "").ID
 		pass(time.Second)
 		s.change(func() { s.next = "unsaved" })
-		_, err := f.Replay(f.Context(), id, true)
+		_, err := f.Decide(f.Context(), id, event.Decision{Action: event.Replay}, true)
 		f.NoError(err)
 		pass(time.Minute)
 		f.Equal([]string{"success", "unsaved", "success"}, s.states)

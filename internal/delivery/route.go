@@ -94,6 +94,12 @@ type Upstream interface {
 	Send(ctx context.Context, r event.Request, body []byte, keep int64) Exchange
 }
 
+// Dialer is an Upstream whose servers can be checked without sending them a request.
+type Dialer interface {
+	Addresses() []string
+	Dial(ctx context.Context, address string) error
+}
+
 // Exchange is what came of one Send.
 type Exchange struct {
 	// Reply is nil if no status arrived.

@@ -6,35 +6,35 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 )
 
-const watchInterval = 5 * time.Second
+const watchInterval = 2 * time.Second
 
-// riskReporter is a store whose own settings can make it unsafe.
-type riskReporter interface {
-	Risks(ctx context.Context) ([]string, error)
-}
-
-// watch keeps the store's list of routes whole, and warns once of what could
-// lose or strand events.
+// watch does what needs no event to prompt it: it keeps the store's list of
+// routes whole, and tells people of lasting conditions and waiting letters.
 func (e *Engine) watch() {
-	piledUp := map[string]bool{}
 	for warned := false; ; {
-		// Repeated, because Redis may restart empty.
-		_, err := call(e, "", func(ctx context.Context) (struct{}, error) { return struct{}{}, e.register(ctx) })
-		if err == nil && !warned {
-			_, err = call(e, "", func(ctx context.Context) (struct{}, error) { return struct{}{}, e.warn(ctx) })
-			warned = err == nil
-		}
-		routes, _ := call(e, "", e.RouteStats) // the dispatchers report an outage
-		for _, r := range routes {
-			past := r.States[event.Dead] > e.Route(r.Name).DeadAlertAt
-			if past && !piledUp[r.Name] {
-				e.Log.Error("dead letters are past alert_at", zap.String("route", r.Name), zap.Int64("dead", r.States[event.Dead]))
+		// Repeated, because Redis may restart empty. A full Redis refuses it, and the rest must go on.
+		for name := range e.Routes {
+			if _, err := call(e, name, func(ctx context.Context) (string, error) { return name, e.store.Register(ctx, name) }); err != nil {
+				break
 			}
-			piledUp[r.Name] = past
+		}
+		routes, err := call(e, "", func(ctx context.Context) ([]RouteStats, error) {
+			e.storeTraffic(ctx)
+			return e.allRouteStats(ctx)
+		})
+		e.checkStore()
+		if err == nil {
+			for _, r := range routes {
+				e.checkRoute(r)
+			}
+			e.remind(routes)
+			if !warned {
+				warned = true
+				e.warnOfRisks(routes)
+			}
 		}
 		if !e.sleep(watchInterval, nil) {
 			return
@@ -42,41 +42,28 @@ func (e *Engine) watch() {
 	}
 }
 
-func (e *Engine) register(ctx context.Context) error {
-	for name := range e.Routes {
-		if err := e.store.Register(ctx, name); err != nil {
-			return err
-		}
+// Risks lists the store's own settings that could lose events.
+func (e *Engine) Risks(ctx context.Context) ([]string, error) {
+	if s, ok := e.store.(store.Configurable); ok {
+		return s.Risks(ctx)
 	}
-	return nil
+	return nil, nil
 }
 
-func (e *Engine) warn(ctx context.Context) error {
-	routes, err := e.RouteStats(ctx)
-	if err != nil {
-		return err
-	}
+func (e *Engine) warnOfRisks(routes []RouteStats) {
 	for _, r := range routes {
-		if !r.Configured {
+		if r.Stranded() > 0 {
 			e.Log.Warn("the store holds events of a route that is not configured: configure it again, or discard them",
-				zap.String("route", r.Name), zap.Int64("pending", r.Undelivered()), zap.Int64("dead", r.States[event.Dead]))
+				zap.String("route", r.Name), zap.Int64("events", r.Stranded()))
 		}
 	}
-	if s, ok := e.store.(riskReporter); ok {
-		risks, err := s.Risks(ctx)
-		if err != nil {
-			e.Log.Warn("can't check the store's durability settings", zap.Error(err))
-		}
-		for _, risk := range risks {
-			e.Log.Warn(risk)
-		}
+	ctx, cancel := context.WithTimeout(context.Background(), StoreTimeout)
+	defer cancel()
+	risks, err := e.Risks(ctx)
+	if err != nil {
+		e.Log.Warn("can't check the store's durability settings", zap.Error(err))
 	}
-	return nil
-}
-
-// RouteStats describes one route.
-type RouteStats struct {
-	Name       string
-	Configured bool
-	store.Stats
+	for _, risk := range risks {
+		e.Log.Warn(risk)
+	}
 }

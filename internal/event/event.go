@@ -117,7 +117,8 @@ type Progress struct {
 	// ConflictsWith is the event that held this one's key when it came.
 	ConflictsWith ID `json:"conflicts_with,omitzero"`
 	// ContestedSlot is that key's slot.
-	ContestedSlot []byte `json:"contested_slot,omitzero"`
+	ContestedSlot []byte    `json:"contested_slot,omitzero"`
+	Decision      *Decision `json:"decision,omitzero"`
 	// LastAction tells one action of a person from the next.
 	LastAction string `json:"last_action,omitzero"`
 	// NoticeFailures counts the failed calls of on_failure for this death.

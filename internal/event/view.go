@@ -1,10 +1,14 @@
 package event
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"time"
 	"unicode/utf8"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/retrypolicy"
 	"github.com/hookguard/hookguard/triage"
@@ -22,6 +26,7 @@ type View struct {
 	NextAttemptAt time.Time         `json:"next_attempt_at,omitzero"`
 	Attempts      []Attempt         `json:"attempts"`
 	Verdict       *triage.Verdict   `json:"verdict"`
+	Decision      *Decision         `json:"decision"`
 	Tried         string            `json:"tried,omitzero"`
 	N8n           Fault             `json:"n8n,omitzero"`
 	Reports       []ID              `json:"reports,omitzero"`
@@ -41,6 +46,24 @@ type RequestView struct {
 	BodyBase64 []byte `json:"body_base64,omitzero"`
 }
 
+// ReadableBody returns the body for people: decompressed, with JSON indented, and cut to limit bytes.
+func (r RequestView) ReadableBody(limit int) string {
+	body := append([]byte(r.Body), r.BodyBase64...)
+	if plain, err := idempotency.Decompress(r.Headers.Get("Content-Encoding"), body, int64(limit)); err == nil {
+		body = plain
+	}
+	if !utf8.Valid(body) {
+		return fmt.Sprintf("(%d bytes that are not text)", len(body))
+	}
+	// Indenting grows with the square of the depth.
+	const maxContainers = 2000
+	var indented bytes.Buffer
+	if len(body) <= limit && bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) < maxContainers && json.Indent(&indented, body, "", "  ") == nil {
+		body = indented.Bytes()
+	}
+	return redact.Visible(redact.Cut(string(body), limit))
+}
+
 // View returns the event with its credentials masked.
 func (e *Event) View() View {
 	r := e.Request
@@ -48,7 +71,7 @@ func (e *Event) View() View {
 		ID: e.ID, Route: e.ID.Route(), Key: e.Key, State: e.State, Cause: e.Cause,
 		ConflictsWith: e.Progress.ConflictsWith, ReceivedAt: e.ReceivedAt,
 		Attempts: append([]Attempt{}, e.Progress.Attempts...), Verdict: e.Progress.Verdict,
-		Tried: e.Progress.Tried, N8n: e.Progress.Run.Fault, Reports: e.Progress.Reports, ReportOn: e.Progress.ReportOn,
+		Decision: e.Progress.Decision, Tried: e.Progress.Tried, N8n: e.Progress.Run.Fault, Reports: e.Progress.Reports, ReportOn: e.Progress.ReportOn,
 		Request: RequestView{
 			Method: r.Method, Host: r.Host, RemoteAddr: r.RemoteAddr,
 			URI: redact.URI(r.URI, e.SecretFields), Headers: redact.Header(r.Header, e.SecretFields),
@@ -63,4 +86,15 @@ func (e *Event) View() View {
 		v.Request.BodyBase64 = e.Body
 	}
 	return v
+}
+
+// LastError returns what n8n, or else the newest attempt, said went wrong.
+func (v View) LastError() string {
+	if v.State == Delivered {
+		return ""
+	}
+	if v.N8n.Error != "" || len(v.Attempts) == 0 {
+		return v.N8n.Error
+	}
+	return v.Attempts[len(v.Attempts)-1].Error
 }

@@ -28,6 +28,8 @@ type Gate struct {
 	RejectMissingKey bool
 	Methods          []string
 	AckStatus        int
+	// Hold, if set, picks the requests that need a person's approval.
+	Hold func(*http.Request) bool
 	// Allow lists the client addresses that may send. Empty means all.
 	Allow   []netip.Prefix
 	Log     *zap.Logger
@@ -145,6 +147,10 @@ func (g *Gate) arrival(r *http.Request, origin Origin, body []byte) (delivery.Ar
 	}
 	a := delivery.Arrival{
 		Identity: identity, Path: idempotency.Sum(idempotency.NormalizePath(r.URL.Path)), Request: snapshot(r), Body: body,
+	}
+	if g.Hold != nil {
+		r.Body = io.NopCloser(bytes.NewReader(body)) // a matcher may read it
+		a.Hold = g.Hold(r)
 	}
 	// Copies under one scope have shown the same credentials. Without any, only the address tells senders apart.
 	if g.signs() {

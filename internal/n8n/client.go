@@ -118,8 +118,15 @@ func (c *Client) Resume(ctx context.Context, id string, asNowSaved bool) (Execut
 	return parseExecution(object), err
 }
 
-// Check reports whether the key may list executions.
+// Check reports whether the key has the scopes it needs. No execution has the id 0.
 func (c *Client) Check(ctx context.Context) error {
-	_, _, err := c.call(ctx, http.MethodGet, "?limit=1", "")
-	return err
+	if _, _, err := c.call(ctx, http.MethodGet, "?limit=1", ""); err != nil {
+		return err
+	}
+	_, readErr := c.Get(ctx, "0")
+	_, retryErr := c.Resume(ctx, "0", false)
+	if errors.Is(readErr, ErrKeyRefused) || errors.Is(retryErr, ErrKeyRefused) {
+		return ErrKeyRefused
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -67,9 +68,17 @@ type Store interface {
 	Get(ctx context.Context, id event.ID) (*event.Event, error)
 	// List returns events without their bodies, newest first.
 	List(ctx context.Context, q Query) ([]*event.Event, error)
+	// Reviews returns people's decisions, newest first, by the query's route and bounds.
+	Reviews(ctx context.Context, q Query) ([]event.Review, error)
 	Stats(ctx context.Context, route string) (Stats, error)
 
 	Close() error
+}
+
+// Configurable is a store whose own settings can make it unsafe.
+type Configurable interface {
+	// Risks lists the settings that could lose events, each as "what: fix".
+	Risks(ctx context.Context) ([]string, error)
 }
 
 // Bounds that both stores keep.
@@ -80,6 +89,8 @@ const (
 	ProbeCandidates = 100
 	// MaxBatchBytes ends a batch once its events are this large.
 	MaxBatchBytes = 16 << 20
+	// MaxReviews is how many decisions a route keeps.
+	MaxReviews = 100_000
 	// MaxTrim is how many events one change may drop from the history.
 	MaxTrim = 64
 )
@@ -177,9 +188,26 @@ type Change struct {
 	Window time.Duration
 	Reply  *event.Reply
 	Signal retrypolicy.Signal
+	// Review, if set, is kept apart from the event.
+	Review *event.Review
 	// Forget deletes the event and frees its slot in place of the change,
 	// unless a copy of it was admitted.
 	Forget bool
+}
+
+// EncodeReview returns the review's stored form, or nil.
+func (c Change) EncodeReview() ([]byte, error) {
+	if c.Review == nil {
+		return nil, nil
+	}
+	encoded, err := json.Marshal(c.Review)
+	return append([]byte(c.Review.Serial), encoded...), err
+}
+
+// DecodeReview reads what EncodeReview wrote.
+func DecodeReview(stored []byte) (review event.Review, err error) {
+	err = json.Unmarshal(stored[min(len(stored), event.SerialLen):], &review)
+	return review, err
 }
 
 // Applied is the result of a Change.

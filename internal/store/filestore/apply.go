@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
+	bolt "go.etcd.io/bbolt"
+
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 )
@@ -14,6 +16,10 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	e := *c.Event // the commit may outlive this call
 	c.Event = &e
 	progress, err := json.Marshal(&e.Progress)
+	if err != nil {
+		return store.Applied{}, err
+	}
+	review, err := c.EncodeReview()
 	if err != nil {
 		return store.Applied{}, err
 	}
@@ -40,6 +46,9 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 			c.Slot = store.ReleaseSlot
 		}
 		r.moveSlot(c, old, heldBy, holder)
+		if review != nil {
+			r.keepReview(review)
+		}
 		if e.State == event.Delivered {
 			r.rememberPath(&e)
 		}
@@ -100,14 +109,7 @@ func (r *route) rememberPath(e *event.Event) {
 	if get(r.index, key) != nil {
 		return
 	}
-	if r.meta.Paths < store.MaxKnownPaths {
-		r.meta.Paths++
-	} else {
-		for victim := range ascend(r.index, pathIndex) {
-			r.delete(r.index, append([]byte(pathIndex), victim...))
-			break
-		}
-	}
+	r.makeRoom(r.index, pathIndex, &r.meta.Paths, store.MaxKnownPaths)
 	r.put(r.index, key, present)
 }
 
@@ -124,5 +126,22 @@ func (r *route) trimHistory(l store.Limits) {
 		}
 		r.leave(victim)
 		r.erase(serial)
+	}
+}
+
+func (r *route) keepReview(review []byte) {
+	r.makeRoom(r.reviews, "", &r.meta.Reviews, store.MaxReviews)
+	r.put(r.reviews, review[:event.SerialLen], review)
+}
+
+// makeRoom counts one more key with the prefix, or at the limit deletes the first.
+func (r *route) makeRoom(b *bolt.Bucket, prefix string, count *int, limit int) {
+	if *count < limit {
+		*count++
+		return
+	}
+	for first := range ascend(b, prefix) {
+		r.delete(b, append([]byte(prefix), first...))
+		return
 	}
 }

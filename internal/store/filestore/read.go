@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"iter"
 	"maps"
+
+	bolt "go.etcd.io/bbolt"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
@@ -49,24 +52,47 @@ func (s *Store) List(_ context.Context, q store.Query) ([]*event.Event, error) {
 	}
 	return view(s, func(t *txn) ([]*event.Event, error) {
 		r := t.route(q.Route)
-		if r.index == nil {
-			return nil, nil
-		}
-		c := r.index.Cursor()
-		key, _ := c.Seek([]byte(prefix + cmp.Or(q.Before, "~")))
-		if key == nil {
-			key, _ = c.Last()
-		} else {
-			key, _ = c.Prev()
-		}
 		var events []*event.Event
-		for from := []byte(prefix + q.From); len(events) < q.Limit && bytes.Compare(key, from) >= 0; key, _ = c.Prev() {
-			if rec, ok := r.load(string(key[len(prefix):])); ok {
+		for serial := range descend(r.index, prefix, q) {
+			if rec, ok := r.load(string(serial)); ok {
 				events = append(events, r.event(rec, false))
 			}
 		}
 		return events, nil
 	})
+}
+
+// Reviews implements store.Store.
+func (s *Store) Reviews(_ context.Context, q store.Query) ([]event.Review, error) {
+	return view(s, func(t *txn) (reviews []event.Review, _ error) {
+		for _, stored := range descend(t.route(q.Route).reviews, "", q) {
+			review, err := store.DecodeReview(stored)
+			t.check(err)
+			reviews = append(reviews, review)
+		}
+		return reviews, nil
+	})
+}
+
+// descend yields the serials after a prefix that lie in a query's bounds, newest first, with their values.
+func descend(b *bolt.Bucket, prefix string, q store.Query) iter.Seq2[[]byte, []byte] {
+	return func(yield func([]byte, []byte) bool) {
+		if b == nil {
+			return
+		}
+		c := b.Cursor()
+		step := c.Prev
+		if past, _ := c.Seek([]byte(prefix + cmp.Or(q.Before, "~"))); past == nil {
+			step = c.Last
+		}
+		for range q.Limit {
+			key, value := step()
+			if key == nil || bytes.Compare(key, []byte(prefix+q.From)) < 0 || !yield(key[len(prefix):], value) {
+				return
+			}
+			step = c.Prev
+		}
+	}
 }
 
 // Stats implements store.Store.

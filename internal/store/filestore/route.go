@@ -47,8 +47,8 @@ type route struct {
 	*txn
 	name string
 	// Bodies are apart because bbolt rewrites a whole page for any change in it.
-	root, events, bodies, slots, index *bolt.Bucket
-	meta                               meta
+	root, events, bodies, slots, index, reviews *bolt.Bucket
+	meta                                        meta
 }
 
 type meta struct {
@@ -59,6 +59,7 @@ type meta struct {
 	Unrouted      int64                       `json:"unrouted"`
 	UnroutedBytes int64                       `json:"unrouted_bytes"`
 	Paths         int                         `json:"paths"`
+	Reviews       int                         `json:"reviews,omitzero"`
 	NextStart     time.Time                   `json:"next_start,omitzero"`
 	Breaker       retrypolicy.BreakerState    `json:"breaker"`
 	Probe         string                      `json:"probe,omitzero"`
@@ -75,6 +76,7 @@ func (t *txn) route(name string) *route {
 	r.root = t.bucket(t.tx.Bucket(bucketRoutes), name)
 	r.events, r.bodies = t.bucket(r.root, "events"), t.bucket(r.root, "bodies")
 	r.slots, r.index = t.bucket(r.root, "slots"), t.bucket(r.root, "index")
+	r.reviews = t.bucket(r.root, "reviews")
 	if stored := get(r.root, keyMeta); stored != nil {
 		t.check(json.Unmarshal(stored, &r.meta))
 	}

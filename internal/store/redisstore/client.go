@@ -61,7 +61,7 @@ func (s *Store) Close() error { return s.client.Close() }
 
 func (s *Store) key(route, name string) string { return s.prefix + "{" + route + "}:" + name }
 
-// Risks lists the server's settings that could lose acknowledged events, each with its fix.
+// Risks implements store.Configurable.
 func (s *Store) Risks(ctx context.Context) ([]string, error) {
 	// INFO, because managed services often forbid CONFIG.
 	info, err := s.client.Info(ctx).Result()
@@ -75,6 +75,8 @@ func (s *Store) Risks(ctx context.Context) ([]string, error) {
 	}
 	if has("aof_enabled:0") {
 		risks = append(risks, "Redis has no append-only file, so a crash loses every event since its last snapshot: set appendonly yes")
+	} else if fsync, _ := s.client.ConfigGet(ctx, "appendfsync").Result(); fsync["appendfsync"] == "no" {
+		risks = append(risks, "Redis leaves fsync to the kernel, so a power cut can lose half a minute of events: set appendfsync everysec or always")
 	}
 	return risks, nil
 }

@@ -95,3 +95,19 @@ func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
 	}
 	return stats, nil
 }
+
+// Reviews implements store.Store.
+func (s *Store) Reviews(ctx context.Context, q store.Query) ([]event.Review, error) {
+	r, err := s.run(ctx, reviewsScript, q.Route, q.From, cmp.Or(q.Before, "~"), q.Limit)
+	if err != nil {
+		return nil, err
+	}
+	stored := r.list(1)
+	reviews := make([]event.Review, len(stored))
+	for i := range stored {
+		if reviews[i], err = store.DecodeReview([]byte(stored.text(i))); err != nil {
+			return nil, err
+		}
+	}
+	return reviews, nil
+}

@@ -21,14 +21,15 @@ import (
 var luaFiles embed.FS
 
 var (
-	admitScript = routeScript("admit")
-	leaseScript = routeScript("lease")
-	renewScript = routeScript("renew")
-	applyScript = routeScript("apply")
-	pauseScript = routeScript("pause")
-	getScript   = routeScript("get")
-	listScript  = routeScript("list")
-	statsScript = routeScript("stats")
+	admitScript   = routeScript("admit")
+	leaseScript   = routeScript("lease")
+	renewScript   = routeScript("renew")
+	applyScript   = routeScript("apply")
+	pauseScript   = routeScript("pause")
+	getScript     = routeScript("get")
+	listScript    = routeScript("list")
+	reviewsScript = routeScript("reviews")
+	statsScript   = routeScript("stats")
 )
 
 func luaSource(name string) string {
@@ -40,8 +41,8 @@ func luaSource(name string) string {
 }
 
 func routeScript(name string) *redis.Script {
-	constants := fmt.Sprintf("local FORMAT, MAX_KNOWN_PATHS, PROBE_CANDIDATES, MAX_BATCH_BYTES, MAX_TRIM = %d, %d, %d, %d, %d\n",
-		store.Format, store.MaxKnownPaths, store.ProbeCandidates, store.MaxBatchBytes, store.MaxTrim)
+	constants := fmt.Sprintf("local FORMAT, MAX_KNOWN_PATHS, PROBE_CANDIDATES, MAX_BATCH_BYTES, MAX_TRIM, MAX_REVIEWS = %d, %d, %d, %d, %d, %d\n",
+		store.Format, store.MaxKnownPaths, store.ProbeCandidates, store.MaxBatchBytes, store.MaxTrim, store.MaxReviews)
 	return redis.NewScript(constants + luaSource("prelude") + luaSource(name))
 }
 

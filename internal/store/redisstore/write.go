@@ -77,11 +77,15 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	if err != nil {
 		return store.Applied{}, err
 	}
+	review, err := c.EncodeReview()
+	if err != nil {
+		return store.Applied{}, err
+	}
 	r, err := s.run(ctx, applyScript, e.ID.Route(),
 		e.ID.Serial(), c.Expect, e.Token, string(e.State), string(e.Cause), slotName(e.Slot), e.Holder(c.Reply).Encode(), e.Path[:],
 		e.Tries, e.Unrouted, micros(c.Delay), int(c.Slot), max(c.Window.Milliseconds(), 1), c.Forget, string(c.Signal),
 		l.History, l.HistoryBytes, l.Breaker.Threshold, micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval)),
-		progress)
+		progress, review)
 	if err != nil {
 		return store.Applied{}, err
 	}

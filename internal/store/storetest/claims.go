@@ -114,6 +114,23 @@ var claimCases = map[string]func(*fixture){
 		f.Equal([]string{"copied"}, f.keys(store.Query{State: event.Triaging}))
 	},
 
+	"decisions-outlive-their-events": func(f *fixture) {
+		f.limits.History = 0
+		var want []event.Review
+		for _, key := range []string{"a", "b", "c"} {
+			e := f.queued(key)
+			review := event.Review{Serial: e.ID.Serial(), EventID: e.ID, Decision: event.Decision{Action: event.Discard, Who: key}}
+			f.move(e, event.Discarded, store.Change{Review: &review})
+			want = append([]event.Review{review}, want...)
+		}
+		got, err := f.store.Reviews(f.Context(), store.Query{Route: f.route, Limit: 2})
+		f.NoError(err)
+		f.Equal(want[:2], got)
+		got, err = f.store.Reviews(f.Context(), store.Query{Route: f.route, Before: want[1].Serial, Limit: 2})
+		f.NoError(err)
+		f.Equal(want[2:], got)
+	},
+
 	"lists-page-and-filter": func(f *fixture) {
 		a, b := f.queued("a"), f.queued("b")
 		f.queued("c")

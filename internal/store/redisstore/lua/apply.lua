@@ -3,7 +3,7 @@
 local serial, expect, token, state, cause, slot, holder, path = text(), text(), text(), text(), text(), text(), text(), text()
 local tries, unrouted, delay, action, window_ms, forget, signal = number(), flag(), number(), number(), number(), flag(), text()
 local max_history, max_history_bytes, threshold, cooldown, down_cooldown = number(), number(), number(), number(), number()
-local progress = text()
+local progress, review = text(), text()
 local RELEASE, CLAIM = 1, 2
 
 local old = redis.call('HMGET', event_key(serial), 'state', 'cause', 'token', 'slot', 'size', 'unrouted', 'copied', 'key_tag')
@@ -72,6 +72,10 @@ elseif finished(state) and (held_by == serial or held_by == '' and state == 'del
   redis.call('SET', slot_key(slot), holder, 'PX', window_ms)
 end
 if state == 'delivered' then remember_path() end
+if review ~= '' then
+  redis.call('ZADD', base .. 'reviews', 0, review)
+  redis.call('ZREMRANGEBYRANK', base .. 'reviews', 0, -MAX_REVIEWS - 1)
+end
 
 if forget or finished(state) and (max_history == 0 or size > max_history_bytes) then
   delete(serial, old[8])

@@ -1,0 +1,131 @@
+package caddymodule
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/hookguard/hookguard/internal/delivery"
+)
+
+// AlertWhen says when a route is unwell, over its last 5 minutes and at least 20 attempts.
+type AlertWhen struct {
+	// The share of attempts that fail. Default: 0.5.
+	ErrorRate float64 `json:"error_rate,omitempty"`
+	// The 95th percentile of attempts. Default: 30s.
+	Latency caddy.Duration `json:"latency,omitempty"`
+	// How long a due event may wait for its attempt. Default: 15m.
+	BacklogAge caddy.Duration `json:"backlog_age,omitempty"`
+	// How long any condition holds before it alerts. Default: 2m.
+	For *caddy.Duration `json:"for,omitempty"`
+}
+
+func (w AlertWhen) check() error {
+	return errors.Join(within("error_rate", w.ErrorRate, 0, 1), checkDuration("latency", w.Latency),
+		checkDuration("backlog_age", w.BacklogAge), checkDuration("for", valueOf(w.For)))
+}
+
+func (w AlertWhen) thresholds() delivery.Thresholds {
+	t := delivery.DefaultThresholds()
+	override(&t.ErrorRate, w.ErrorRate)
+	override(&t.Latency, time.Duration(w.Latency))
+	override(&t.BacklogAge, time.Duration(w.BacklogAge))
+	overridePointer(&t.For, (*time.Duration)(w.For))
+	return t
+}
+
+func (p parser) alertWhenOptions(w *AlertWhen) map[string]option {
+	return map[string]option{
+		"error_rate":  value(p, &w.ErrorRate, "a number above 0, up to 1", positive(asFraction)),
+		"latency":     p.duration(&w.Latency),
+		"backlog_age": p.duration(&w.BacklogAge),
+		"for":         optional(p, &w.For, "a duration such as 2m, or 0", asDuration),
+	}
+}
+
+// Review sends reminders while dead letters or held events wait.
+type Review struct {
+	// Who reviews them, as the reminders should name them.
+	Owner string `json:"owner,omitempty"`
+	// The time between digests. Default: 24h.
+	Every caddy.Duration `json:"every,omitempty"`
+	// The age at which an event is escalated. Default: 72h.
+	EscalateAfter caddy.Duration `json:"escalate_after,omitempty"`
+	// Channels that get escalations only.
+	Fallback []*AlertConfig `json:"fallback,omitempty"`
+}
+
+func (r Review) check() error {
+	return errors.Join(checkDuration("every", r.Every), checkDuration("escalate_after", r.EscalateAfter), checkAlerts(r.Fallback))
+}
+
+func (r *Review) configure(c *delivery.Config) (err error) {
+	if r == nil {
+		return nil
+	}
+	if len(c.Alerts.Channels) == 0 {
+		return errors.New("review has nowhere to send its digest: add an alert line")
+	}
+	c.Reminders = &delivery.Reminders{Owner: r.Owner, Every: 24 * time.Hour, EscalateAfter: 72 * time.Hour}
+	override(&c.Reminders.Every, time.Duration(r.Every))
+	override(&c.Reminders.EscalateAfter, time.Duration(r.EscalateAfter))
+	c.Reminders.Fallback, err = buildChannels(r.Fallback)
+	return err
+}
+
+func (p parser) reviewOptions(r *Review) map[string]option {
+	return map[string]option{
+		"owner":          p.text(&r.Owner),
+		"every":          p.duration(&r.Every),
+		"escalate_after": p.duration(&r.EscalateAfter),
+		"fallback":       func() error { return parseAlert(p, &r.Fallback) },
+	}
+}
+
+func checkConsoleURL(text string) error {
+	if u, err := url.Parse(text); text != "" && !hasPlaceholder(text) &&
+		(err != nil || u.Host == "" || u.User != nil || u.RawQuery+u.Fragment != "" || u.Scheme != "http" && u.Scheme != "https") {
+		return errors.New("console_url must be like https://hooks.example.com/console/")
+	}
+	return nil
+}
+
+// Approval picks the events that need a person's approval.
+type Approval struct {
+	// Request matchers. Default: every event.
+	MatcherSetsRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
+}
+
+func (a *Approval) provision(ctx caddy.Context) (func(*http.Request) bool, error) {
+	loaded, err := ctx.LoadModule(a, "MatcherSetsRaw")
+	if err != nil {
+		return nil, err
+	}
+	var sets caddyhttp.MatcherSets
+	if err := sets.FromInterface(loaded); err != nil {
+		return nil, err
+	}
+	return func(r *http.Request) bool {
+		matches, err := sets.AnyMatchWithError(r)
+		return matches || err != nil // in doubt, a person looks
+	}, nil
+}
+
+func (h *Handler) parseApproval(helper httpcaddyfile.Helper) error {
+	h.RequireApproval = new(Approval)
+	set, isMatcher, err := helper.MatcherToken()
+	switch {
+	case err != nil:
+		return helper.WrapErr(err)
+	case !isMatcher && helper.Val() != "require_approval":
+		return helper.Err("require_approval takes a path, or a named matcher such as @refunds")
+	case set != nil:
+		h.RequireApproval.MatcherSetsRaw = caddyhttp.RawMatcherSets{set}
+	}
+	return nil
+}

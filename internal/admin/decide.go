@@ -1,0 +1,148 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/triage"
+)
+
+// Remarks come with an action.
+type Remarks struct {
+	Who string `json:"who,omitzero"`
+	// Category is what the failure really was.
+	Category triage.Category `json:"category,omitzero"`
+	Note     string          `json:"note,omitzero"`
+	// Force lets a delivered event be replayed.
+	Force bool `json:"force,omitzero"`
+}
+
+const maxWho, maxNote = 200, 2000
+
+func (r Remarks) decision(action event.Action) (event.Decision, error) {
+	d := event.Decision{Action: action, Who: cmp.Or(r.Who, "admin API"), Category: r.Category, Note: r.Note}
+	switch {
+	case action != event.Replay && action != event.Discard && action != event.Approve:
+		return d, badRequest("%q is not an action: use replay, discard or approve", action)
+	case r.Category != "" && !r.Category.Valid():
+		return d, badRequest("category: %q is not TRANSIENT, LOGIC or UNKNOWN", r.Category)
+	case len(r.Who) > maxWho || len(r.Note) > maxNote:
+		return d, badRequest("who takes up to %d bytes, and note up to %d", maxWho, maxNote)
+	}
+	return d, nil
+}
+
+// Get returns the event that a text names.
+func Get(ctx context.Context, e *delivery.Engine, text string) (*event.Event, error) {
+	id, ok := event.ParseID(text)
+	if !ok {
+		return nil, store.ErrNotFound
+	}
+	return e.Store().Get(ctx, id)
+}
+
+// Decide acts on the event that a text names.
+func Decide(ctx context.Context, e *delivery.Engine, text string, action event.Action, r Remarks) (*event.Event, error) {
+	d, err := r.decision(action)
+	if err != nil {
+		return nil, err
+	}
+	id, ok := event.ParseID(text)
+	if !ok {
+		return nil, store.ErrNotFound
+	}
+	return e.Decide(ctx, id, d, r.Force)
+}
+
+// Bulk is an action on every event that a filter selects. Its Limit, if set, ends it early.
+type Bulk struct {
+	Page
+	Remarks
+	DryRun bool `json:"dry_run,omitzero"`
+}
+
+// BulkResult counts what a Bulk did, or in a dry run would do.
+type BulkResult struct {
+	DryRun  bool `json:"dry_run"`
+	Matched int  `json:"matched"`
+	Done    int  `json:"done"`
+	// Skipped counts, by reason, the events that the action did not apply to.
+	Skipped map[string]int `json:"skipped"`
+	// Next is the cursor to go on from, if the limit or the time ran out.
+	Next string `json:"next,omitzero"`
+}
+
+const (
+	// bulkWorkers changes share the store's commits. The attempts that follow obey concurrency.
+	bulkWorkers = 32
+	bulkTime    = time.Minute
+)
+
+// DecideAll works through a filter's events, newest first, so it never meets one twice.
+func DecideAll(ctx context.Context, e *delivery.Engine, action event.Action, b Bulk) (BulkResult, error) {
+	result := BulkResult{DryRun: b.DryRun, Skipped: map[string]int{}}
+	d, err := b.decision(action)
+	if err != nil {
+		return result, err
+	}
+	if b.State == "" {
+		if b.State = event.Dead; action == event.Approve {
+			b.State = event.Held
+		}
+	}
+	page := b.Page
+	for began := time.Now(); ; page.Cursor = result.Next {
+		if page.Limit = MaxLimit; b.Limit > 0 {
+			page.Limit = min(MaxLimit, b.Limit-result.Matched)
+		}
+		var events []*event.Event
+		if events, result.Next, err = List(ctx, e, page); err != nil {
+			return result, err
+		}
+		err := result.apply(events, func(ev *event.Event) error {
+			err := e.Permit(ev, action, b.Force)
+			if err == nil && !b.DryRun {
+				// Force is only for those listed as delivered, not for one that somebody has replayed since.
+				_, err = e.Decide(ctx, ev.ID, d, ev.State == event.Delivered)
+			}
+			return err
+		})
+		if err != nil || result.Next == "" || b.Limit > 0 && result.Matched >= b.Limit || time.Since(began) > bulkTime {
+			return result, err
+		}
+	}
+}
+
+func (r *BulkResult) apply(events []*event.Event, act func(*event.Event) error) error {
+	var (
+		workers errgroup.Group
+		mu      sync.Mutex
+	)
+	workers.SetLimit(bulkWorkers)
+	r.Matched += len(events)
+	for _, ev := range events {
+		workers.Go(func() error {
+			err := act(ev)
+			mu.Lock()
+			defer mu.Unlock()
+			switch {
+			case err == nil:
+				r.Done++
+			case store.Answered(err), errors.As(err, new(delivery.RefusedError)):
+				r.Skipped[err.Error()]++
+			default:
+				return err
+			}
+			return nil
+		})
+	}
+	return workers.Wait()
+}

@@ -1,0 +1,167 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/redact"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/triage"
+)
+
+// Health is the result of one check.
+type Health string
+
+// The results of a check.
+const (
+	OK      Health = "ok"
+	Warning Health = "warning"
+	Failing Health = "failing"
+)
+
+// Check is one finding of the doctor.
+type Check struct {
+	Name   string `json:"name"`
+	Health Health `json:"health"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitzero"`
+}
+
+// Checkup is the answer to POST /doctor.
+type Checkup struct {
+	Checks []Check `json:"checks"`
+}
+
+// CheckupOptions is its request.
+type CheckupOptions struct {
+	// Quiet sends no test message to the alert channels.
+	Quiet bool `json:"quiet,omitzero"`
+}
+
+func (c *Checkup) warn(name, detail, fix string) {
+	c.Checks = append(c.Checks, Check{name, Warning, detail, fix})
+}
+
+// try runs one check within a few seconds, and reports whether it passed.
+func (c *Checkup) try(ctx context.Context, name, good, fix string, check func(context.Context) error) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*delivery.StoreTimeout)
+	defer cancel()
+	err := check(ctx)
+	c.add(name, good, fix, err)
+	return err == nil
+}
+
+func (c *Checkup) add(name, good, fix string, err error) {
+	check := Check{Name: name, Health: OK, Detail: good}
+	if err != nil {
+		check = Check{name, Failing, redact.Line(err.Error()), fix}
+	}
+	c.Checks = append(c.Checks, check)
+}
+
+func (a api) doctor(r *http.Request) (c Checkup, _ error) {
+	options, err := decode[CheckupOptions](r)
+	if err != nil {
+		return c, err
+	}
+	ctx, e := r.Context(), a.engine
+	c.checkStore(ctx, e)
+	for _, name := range slices.Sorted(maps.Keys(e.Routes)) {
+		if upstream, ok := e.Routes[name].Upstream.(delivery.Dialer); ok {
+			c.checkUpstream(ctx, "upstream of "+name, upstream)
+		}
+	}
+	if e.N8n != nil {
+		c.checkN8n(ctx, e.N8n)
+	}
+	if e.Judge != nil {
+		verdict := triage.Assess(ctx, e.Judge, triage.Failure{Source: "doctor", Status: "529", Error: "Overloaded"})
+		var err error
+		if verdict.Invalid {
+			err = errors.New(verdict.Reason)
+		}
+		c.add("triage", fmt.Sprintf("takes a 529 for %s, with confidence %g", verdict.Category, verdict.Confidence),
+			"Check triage's URL, model and api_key. For Ollama, pull the model.", err)
+	}
+	switch {
+	case len(e.Alerts.Channels) == 0:
+		c.warn("alerts", "no channel is configured, so nobody hears of a dead letter", "Add an alert line to the global hookguard block.")
+	case !options.Quiet:
+		for _, result := range sendTestAlert(ctx, e.Config) {
+			var err error
+			if result.Error != "" {
+				err = errors.New(result.Error)
+			}
+			c.add("alert "+result.Channel, "took a test message", "Check this channel's URL and credentials.", err)
+		}
+	}
+	return c, nil
+}
+
+func sendTestAlert(ctx context.Context, c delivery.Config) []alert.Result {
+	channels := c.Alerts.Channels
+	if c.Reminders != nil {
+		channels = slices.Concat(channels, c.Reminders.Fallback)
+	}
+	return alert.SendNow(ctx, channels, alert.Alert{Cause: "test", Title: "This is a test alert", Hint: "Nothing has failed. This channel works.", Link: c.ConsoleURL})
+}
+
+func (c *Checkup) checkStore(ctx context.Context, e *delivery.Engine) {
+	var routes []delivery.RouteStats
+	if !c.try(ctx, "store", "takes reads and writes", "Check that it runs, that its URL is right, and that it has memory and disk to spare.", func(ctx context.Context) error {
+		token := event.NewToken()
+		_, err := e.Store().Swap(ctx, store.Swap{Key: idempotency.Sum("doctor", token), New: token, TTL: time.Second, Refusable: true})
+		if err == nil {
+			routes, err = e.RouteStats(ctx)
+		}
+		return err
+	}) {
+		return
+	}
+	risks, err := e.Risks(ctx)
+	if err != nil {
+		c.warn("durability", "the store doesn't tell its settings: "+err.Error(), "Check appendonly and maxmemory-policy by hand.")
+	} else if len(risks) == 0 {
+		c.add("durability", "the store keeps what it is given", "", nil)
+	}
+	for _, risk := range risks {
+		detail, fix, _ := strings.Cut(risk, ": ")
+		c.warn("durability", detail, fix)
+	}
+	for _, r := range routes {
+		switch name := "route " + r.Name; {
+		case !r.Configured:
+			c.warn(name, fmt.Sprintf("is not configured, and holds %d events", r.Stranded()), "Configure it again, or discard them.")
+		case r.Paused:
+			c.warn(name, "is paused", "caddy hookguard resume "+r.Name)
+		case r.BreakerOpen:
+			c.warn(name, "has an open breaker", "It closes by itself once the upstream answers a probe.")
+		case r.States[event.Dead] > 0:
+			c.warn(name, fmt.Sprintf("has %d dead letters", r.States[event.Dead]), "caddy hookguard events --state dead --route "+r.Name)
+		}
+	}
+}
+
+func (c *Checkup) checkUpstream(ctx context.Context, name string, upstream delivery.Dialer) {
+	for _, address := range upstream.Addresses() {
+		c.try(ctx, name, address+" takes connections", "Start it, or correct the address.", func(ctx context.Context) error {
+			return upstream.Dial(ctx, address)
+		})
+	}
+}
+
+func (c *Checkup) checkN8n(ctx context.Context, client *n8n.Client) {
+	c.try(ctx, "n8n API", "the key may list, read and retry executions",
+		"Check the URL, and create a key with the scopes execution:list, execution:read and execution:retry.", client.Check)
+}

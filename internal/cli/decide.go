@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os/user"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookguard/hookguard/internal/admin"
+	"github.com/hookguard/hookguard/internal/event"
+)
+
+var actionHelp = map[event.Action]struct{ short, done string }{
+	event.Replay:  {"Gives dead letters fresh attempts", "replayed"},
+	event.Discard: {"Ends dead or held events without delivering them", "discarded"},
+	event.Approve: {"Lets held events be delivered", "approved"},
+}
+
+func decideCommand(target Target, action event.Action) *cobra.Command {
+	var (
+		bulk admin.Bulk
+		all  bool
+	)
+	cmd := &cobra.Command{
+		Use:     string(action) + " [<id>...]",
+		Short:   actionHelp[action].short + ", by id or by filter",
+		Example: fmt.Sprintf("  caddy hookguard %s --route n8n --since 2h --dry-run", action),
+		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, ids []string) error {
+			switch filtered := all || bulk.Filter != (admin.Filter{}); {
+			case filtered && len(ids) == 0:
+				return decideAll(cmd, api, action, bulk)
+			case filtered || len(ids) == 0:
+				return errors.New("give either ids, or a filter such as --route, or --all")
+			case bulk.DryRun:
+				return errors.New("--dry-run goes with a filter")
+			}
+			var errs []error
+			for _, id := range ids {
+				ev, err := call[event.View](api, http.MethodPost, "/events/"+url.PathEscape(id)+"/"+string(action), bulk.Remarks)
+				if err == nil {
+					err = show(cmd, ev, func(w io.Writer) { fmt.Fprintln(w, ev.ID, actionHelp[action].done) })
+				}
+				if err != nil {
+					errs = append(errs, fmt.Errorf("%s: %w", id, err))
+				}
+			}
+			return errors.Join(errs...)
+		}),
+	}
+	var who string
+	if current, err := user.Current(); err == nil {
+		who = current.Username
+	}
+	filterFlags(cmd, &bulk.Filter)
+	flags := cmd.Flags()
+	flags.BoolVar(&all, "all", false, "Every event that the action applies to")
+	flags.BoolVar(&bulk.DryRun, "dry-run", false, "Only count")
+	flags.StringVar(&bulk.Who, "who", who, "Who decided")
+	flags.StringVar(&bulk.Note, "note", "", "Why")
+	flags.StringVar((*string)(&bulk.Category), "category", "", "What the failure really was: TRANSIENT, LOGIC or UNKNOWN")
+	if action == event.Replay {
+		flags.BoolVar(&bulk.Force, "force", false, "Run a delivered event a second time")
+	}
+	return cmd
+}
+
+// decideAll goes a page at a time, to show its progress.
+func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admin.Bulk) error {
+	total, verb := admin.BulkResult{DryRun: bulk.DryRun, Skipped: map[string]int{}}, actionHelp[action].done
+	if bulk.DryRun {
+		verb = "would be " + verb
+	}
+	for bulk.Limit = admin.MaxLimit; ; {
+		part, err := call[admin.BulkResult](api, http.MethodPost, "/events/"+string(action), bulk)
+		if err != nil {
+			return err
+		}
+		total.Matched += part.Matched
+		total.Done += part.Done
+		for reason, n := range part.Skipped {
+			total.Skipped[reason] += n
+		}
+		if bulk.Cursor = part.Next; part.Next == "" {
+			break
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "%d %s so far\n", total.Done, verb)
+	}
+	err := show(cmd, total, func(w io.Writer) {
+		fmt.Fprintf(w, "%d of %d %s\n", total.Done, total.Matched, verb)
+		for reason, n := range total.Skipped {
+			fmt.Fprintf(w, "%d skipped: %s\n", n, reason)
+		}
+	})
+	if total.Done < total.Matched && !bulk.DryRun {
+		return errUnwell
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookguard/hookguard/internal/admin"
+)
+
+func statusCommand(target Target) *cobra.Command {
+	var check bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Shows each route's backlog, dead letters and breaker",
+		Args:  cobra.NoArgs,
+		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, _ []string) error {
+			list, err := call[admin.RouteList](api, http.MethodGet, "/routes", none{})
+			if err != nil {
+				return err
+			}
+			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "PENDING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE"}}, false
+			for _, r := range list.Routes {
+				state := "running"
+				if !r.Configured {
+					state = "not configured"
+				} else if r.Paused {
+					state = "paused"
+				}
+				unwell = unwell || state != "running" || r.Breaker == "open" || r.Dead > 0
+				rows = append(rows, []string{r.Name, state, r.Breaker, fmt.Sprint(r.Pending), fmt.Sprint(r.Delivering),
+					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String()})
+			}
+			if err := show(cmd, list, func(w io.Writer) { table(w, rows) }); err != nil || !check || !unwell {
+				return err
+			}
+			return errUnwell
+		}),
+	}
+	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if a route has dead letters or an open breaker, or isn't running")
+	return cmd
+}
+
+func pauseCommand(target Target, verb string) *cobra.Command {
+	short := "Lets paused routes deliver again"
+	if verb == "pause" {
+		short = "Has routes accept events and hold them. Attempts in flight finish"
+	}
+	return &cobra.Command{
+		Use:   verb + " <route>...",
+		Short: short,
+		Args:  cobra.MinimumNArgs(1),
+		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, routes []string) error {
+			for _, route := range routes {
+				result, err := call[admin.Paused](api, http.MethodPost, "/routes/"+url.PathEscape(route)+"/"+verb, none{})
+				if err == nil {
+					err = show(cmd, result, func(w io.Writer) { fmt.Fprintf(w, "%s is %sd\n", result.Name, verb) })
+				}
+				if err != nil {
+					return fmt.Errorf("%s: %w", route, err)
+				}
+			}
+			return nil
+		}),
+	}
+}
+
+func doctorCommand(target Target) *cobra.Command {
+	var options admin.CheckupOptions
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Checks the store, upstreams, n8n key, model and alert channels",
+		Args:  cobra.NoArgs,
+		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, _ []string) error {
+			checkup, err := call[admin.Checkup](api, http.MethodPost, "/doctor", options)
+			if err != nil {
+				return err
+			}
+			var rows [][]string
+			for _, c := range checkup.Checks {
+				if rows = append(rows, []string{string(c.Health), c.Name, c.Detail}); c.Fix != "" {
+					rows = append(rows, []string{" ", " ", "Fix: " + c.Fix})
+				}
+			}
+			err = show(cmd, checkup, func(w io.Writer) { table(w, rows) })
+			if slices.ContainsFunc(checkup.Checks, func(c admin.Check) bool { return c.Health == admin.Failing }) {
+				return errUnwell
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&options.Quiet, "quiet", false, "Send no test message to the alert channels")
+	return cmd
+}

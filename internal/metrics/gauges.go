@@ -1,0 +1,59 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+)
+
+// Gauges reads each route's figures from the store at every scrape.
+type Gauges func() (map[string]store.Stats, error)
+
+type gauge struct {
+	desc  *prometheus.Desc
+	value func(store.Stats) float64
+}
+
+func routeGauge(name, help string, value func(store.Stats) float64) gauge {
+	return gauge{prometheus.NewDesc(prefix+name, help, []string{"route"}, nil), value}
+}
+
+func one(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+var (
+	storeUp = prometheus.NewDesc(prefix+"store_up", "Whether the store answered this scrape.", nil, nil)
+	gauges  = []gauge{
+		routeGauge("pending", "Events that are not yet delivered, dead or discarded.", func(s store.Stats) float64 { return float64(s.Undelivered()) }),
+		routeGauge("held", "Events that wait for approval.", func(s store.Stats) float64 { return float64(s.States[event.Held]) }),
+		routeGauge("dead", "Dead letters.", func(s store.Stats) float64 { return float64(s.States[event.Dead]) }),
+		routeGauge("stored_bytes", "The size of undelivered events and dead letters.", func(s store.Stats) float64 { return float64(s.Bytes) }),
+		routeGauge("oldest_due_age_seconds", "How long the longest due event has waited.", func(s store.Stats) float64 { return s.OldestDue.Seconds() }),
+		routeGauge("breaker_open", "Whether the breaker is open.", func(s store.Stats) float64 { return one(s.BreakerOpen) }),
+		routeGauge("paused", "Whether the route is paused.", func(s store.Stats) float64 { return one(s.Paused) }),
+	}
+)
+
+// Describe implements prometheus.Collector.
+func (Gauges) Describe(descs chan<- *prometheus.Desc) {
+	descs <- storeUp
+	for _, g := range gauges {
+		descs <- g.desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (read Gauges) Collect(out chan<- prometheus.Metric) {
+	routes, err := read()
+	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, one(err == nil))
+	for route, stats := range routes {
+		for _, g := range gauges {
+			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(stats), route)
+		}
+	}
+}
