@@ -2,12 +2,11 @@ package caddymodule
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
@@ -60,8 +59,9 @@ func (t *target) Running() (cli.Transport, error) {
 	}
 	return func(method, path string, body io.Reader) (*http.Response, error) {
 		response, err := caddycmd.AdminAPIRequest(address, method, adminPrefix+path, nil, body)
-		if errors.As(err, new(*net.OpError)) {
-			return nil, fmt.Errorf("%w at %s: start Caddy, or pass --address: %w", cli.ErrUnreachable, address, errors.Unwrap(err))
+		// Caddy doesn't wrap this error, so only its words tell it from an answer.
+		if err != nil && strings.HasPrefix(err.Error(), "performing request") {
+			return nil, fmt.Errorf("%w at %s: start Caddy, or pass --address: %w", cli.ErrUnreachable, address, err)
 		}
 		return response, err
 	}, nil

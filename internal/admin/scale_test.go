@@ -1,0 +1,100 @@
+package admin
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/metrics"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/store/filestore"
+	"github.com/hookguard/hookguard/internal/store/redisstore"
+	"github.com/hookguard/hookguard/internal/testkit"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+var stores = map[string]func(testing.TB) (store.Store, error){
+	"file": func(t testing.TB) (store.Store, error) {
+		return filestore.Open(filestore.Options{Path: filepath.Join(t.TempDir(), "events.db")})
+	},
+	"redis": func(t testing.TB) (store.Store, error) {
+		return redisstore.Open(redisstore.Options{URL: testkit.StartRedis(t).URL()})
+	},
+}
+
+// seeded returns an idle engine whose store holds dead letters, evenly spread among pending events.
+func seeded(t testing.TB, kind string, dead, pending int) *delivery.Engine {
+	s, err := stores[kind](t)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	route, total := delivery.NewRoute("r"), dead+pending
+	route.Limits.MaxPending = int64(total)
+	var senders errgroup.Group
+	senders.SetLimit(256)
+	for i := range total {
+		key := fmt.Sprint(i)
+		ev := &event.Event{ID: event.NewID("r", time.Now()), Envelope: event.Envelope{Key: key}, Body: make([]byte, 1024)}
+		ev.Status = event.Status{State: event.Pending, Token: key, Slot: idempotency.Sum(key)}
+		if i%(total/dead) == 0 {
+			ev.State, ev.Cause = event.Dead, retrypolicy.CauseExhausted
+		}
+		senders.Go(func() error {
+			_, err := s.Admit(t.Context(), route.Limits, store.Admission{Event: ev})
+			return err
+		})
+	}
+	require.NoError(t, senders.Wait())
+	return delivery.New(delivery.NewHub(s), delivery.Config{Routes: map[string]*delivery.Route{"r": route}, Log: zap.NewNop(), Metrics: metrics.New()})
+}
+
+func replayAll(t testing.TB, e *delivery.Engine, dead int) {
+	result, err := DecideAll(t.Context(), e, event.Replay, Bulk{})
+	require.NoError(t, err)
+	require.Equal(t, BulkResult{Matched: dead, Done: dead, Skipped: map[string]int{}}, result)
+	left, _, err := List(t.Context(), e, Page{Filter: Filter{State: event.Dead}})
+	require.NoError(t, err)
+	require.Empty(t, left)
+}
+
+func TestBulkWorkSpansPages(t *testing.T) {
+	for kind := range stores {
+		e := seeded(t, kind, MaxLimit+1, 0)
+		for filter, want := range map[Filter]int{{}: MaxLimit + 1, {Since: "1h"}: MaxLimit + 1, {Until: "1h"}: 0, {Key: "7"}: 1, {Cause: event.CauseConflict}: 0} {
+			result, err := DecideAll(t.Context(), e, event.Discard, Bulk{Page: Page{Filter: filter}, DryRun: true})
+			require.NoError(t, err)
+			require.Equal(t, want, result.Done, "%s: %+v", kind, filter)
+		}
+		replayAll(t, e, MaxLimit+1)
+	}
+}
+
+// BenchmarkBacklog compares a page of dead letters in a full store with one in a small store, and then replays them all.
+func BenchmarkBacklog(b *testing.B) {
+	for kind := range stores {
+		b.Run(kind, func(b *testing.B) {
+			engines := []*delivery.Engine{seeded(b, kind, 100, 0), seeded(b, kind, 10_000, 100_000)}
+			var took [2]time.Duration
+			for b.Loop() {
+				for i, e := range engines {
+					began := time.Now()
+					page, _, err := List(b.Context(), e, Page{Filter: Filter{State: event.Dead}})
+					took[i] += time.Since(began)
+					require.NoError(b, err)
+					require.Len(b, page, 100)
+				}
+			}
+			began := time.Now()
+			replayAll(b, engines[1], 10_000)
+			b.ReportMetric(time.Since(began).Seconds(), "s/replay")
+			b.ReportMetric(float64(took[1])/float64(took[0]), "full/small")
+		})
+	}
+}
