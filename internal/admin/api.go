@@ -2,12 +2,16 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
@@ -76,12 +80,12 @@ func StatusOf(err error) int {
 // decode reads an optional JSON body.
 func decode[T any](r *http.Request) (T, error) {
 	var body T
-	err := decodeInto(r, &body)
+	err := decodeInto(r.Body, &body)
 	return body, err
 }
 
-func decodeInto[T any](r *http.Request, body *T) error {
-	decoder := json.NewDecoder(r.Body)
+func decodeInto[T any](r io.Reader, body *T) error {
+	decoder := json.NewDecoder(r)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(body); err != nil && !errors.Is(err, io.EOF) {
 		return badRequest("the request's body: %v", err)
@@ -168,16 +172,33 @@ func (a api) decide(action event.Action) func(*http.Request) (event.View, error)
 	}
 }
 
-// decideAll takes its filter from the query too: ignoring one there would act on every event.
+// readBulk refuses a filter that is empty or unreadable, since without it every event is selected.
+func readBulk(r *http.Request) (Bulk, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return Bulk{}, badRequest("the query is malformed: %v", err)
+	}
+	bulk := Bulk{DryRun: query.Has("dry_run") && query.Get("dry_run") != "false"}
+	query.Del("dry_run")
+	if bulk.Page, err = ParsePage(query); err != nil {
+		return bulk, err
+	}
+	body, err := decode[json.RawMessage](r)
+	if err != nil {
+		return bulk, err
+	}
+	for name := range bulk.textFields() {
+		if inBody := gjson.GetBytes(body, name); name != "cursor" && (query.Has(name) && query.Get(name) == "" || inBody.Exists() && inBody.String() == "") {
+			return bulk, badRequest("%s is empty: give it a value, or leave it out to select all", name)
+		}
+	}
+	err = decodeInto(bytes.NewReader(body), &bulk)
+	return bulk, err
+}
+
 func (a api) decideAll(action event.Action) func(*http.Request) (BulkResult, error) {
 	return func(r *http.Request) (BulkResult, error) {
-		query := r.URL.Query()
-		bulk := Bulk{DryRun: query.Has("dry_run") && query.Get("dry_run") != "false"}
-		query.Del("dry_run")
-		var err error
-		if bulk.Page, err = ParsePage(query); err == nil {
-			err = decodeInto(r, &bulk)
-		}
+		bulk, err := readBulk(r)
 		if err != nil {
 			return BulkResult{}, err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -99,6 +100,11 @@ func DecideAll(ctx context.Context, e *delivery.Engine, action event.Action, b B
 		}
 	}
 	page := b.Page
+	page.AsOf = cmp.Or(page.AsOf, Now())
+	asOf, err := page.moment()
+	if err != nil {
+		return result, err
+	}
 	for began := time.Now(); ; page.Cursor = result.Next {
 		if page.Limit = MaxLimit; b.Limit > 0 {
 			page.Limit = min(MaxLimit, b.Limit-result.Matched)
@@ -107,6 +113,10 @@ func DecideAll(ctx context.Context, e *delivery.Engine, action event.Action, b B
 		if events, result.Next, err = List(ctx, e, page); err != nil {
 			return result, err
 		}
+		events = slices.DeleteFunc(events, func(ev *event.Event) bool {
+			p := &ev.Progress
+			return ev.ReceivedAt.After(asOf) || p.DiedAt.After(asOf) || p.Decision != nil && p.Decision.At.After(asOf)
+		})
 		err := result.apply(events, func(ev *event.Event) error {
 			err := e.Permit(ev, action, b.Force)
 			if err == nil && !b.DryRun {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -45,13 +46,16 @@ type Filter struct {
 type Page struct {
 	Filter
 	Cursor string `json:"cursor,omitzero"`
-	Limit  int    `json:"limit,omitzero"`
+	// AsOf, in RFC 3339, is the moment that durations count back from. Bulk work
+	// leaves alone what arrived, died or was decided after it. The default is now.
+	AsOf  string `json:"as_of,omitzero"`
+	Limit int    `json:"limit,omitzero"`
 }
 
 func (p *Page) textFields() map[string]*string {
 	return map[string]*string{
 		"route": &p.Route, "state": (*string)(&p.State), "cause": (*string)(&p.Cause), "key": &p.Key,
-		"since": &p.Since, "until": &p.Until, "cursor": &p.Cursor,
+		"since": &p.Since, "until": &p.Until, "cursor": &p.Cursor, "as_of": &p.AsOf,
 	}
 }
 
@@ -107,21 +111,36 @@ func (p Page) query() (q store.Query, err error) {
 	if q.Limit <= 0 {
 		q.Limit = defaultLimit
 	}
-	if q.From, err = serialAt("since", p.Since); err != nil {
+	now, err := p.moment()
+	if err != nil {
 		return q, err
 	}
-	if q.Before, err = serialAt("until", p.Until); p.Cursor != "" && (q.Before == "" || p.Cursor < q.Before) {
+	if q.From, err = serialAt("since", p.Since, now); err != nil {
+		return q, err
+	}
+	if q.Before, err = serialAt("until", p.Until, now); p.Cursor != "" && (q.Before == "" || p.Cursor < q.Before) {
 		q.Before = p.Cursor
 	}
 	return q, err
 }
 
-func serialAt(name, text string) (string, error) {
+// Now returns the present in the form of Page.AsOf.
+func Now() string { return time.Now().UTC().Format(time.RFC3339Nano) }
+
+func (p Page) moment() (time.Time, error) {
+	at, err := time.Parse(time.RFC3339, cmp.Or(p.AsOf, Now()))
+	if err != nil {
+		return at, badRequest("as_of: %q is not a time such as 2030-01-31T09:00:00Z", p.AsOf)
+	}
+	return at, nil
+}
+
+func serialAt(name, text string, now time.Time) (string, error) {
 	if text == "" {
 		return "", nil
 	}
 	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		return event.FirstSerial(time.Now().Add(-ago)), nil
+		return event.FirstSerial(now.Add(-ago)), nil
 	}
 	at, err := time.Parse(time.RFC3339, text)
 	if err != nil {

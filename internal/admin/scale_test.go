@@ -2,7 +2,10 @@ package admin
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,7 +44,7 @@ func seeded(t testing.TB, kind string, dead, pending int) *delivery.Engine {
 	senders.SetLimit(256)
 	for i := range total {
 		key := fmt.Sprint(i)
-		ev := &event.Event{ID: event.NewID("r", time.Now()), Envelope: event.Envelope{Key: key}, Body: make([]byte, 1024)}
+		ev := &event.Event{ID: event.NewID("r", time.Now()), Envelope: event.Envelope{Key: key, ReceivedAt: time.Now()}, Body: make([]byte, 1024)}
 		ev.Status = event.Status{State: event.Pending, Token: key, Slot: idempotency.Sum(key)}
 		if i%(total/dead) == 0 {
 			ev.State, ev.Cause = event.Dead, retrypolicy.CauseExhausted
@@ -97,4 +100,18 @@ func BenchmarkBacklog(b *testing.B) {
 			b.ReportMetric(float64(took[1])/float64(took[0]), "full/small")
 		})
 	}
+}
+
+func TestBulkWorkNeverSelectsMoreThanWasMeant(t *testing.T) {
+	e := seeded(t, "file", 3, 0)
+	post := func(target, body string) *httptest.ResponseRecorder {
+		w := httptest.NewRecorder()
+		New(e).ServeHTTP(w, httptest.NewRequest("POST", target, strings.NewReader(body)))
+		return w
+	}
+	for target, body := range map[string]string{"?key=": "", "?key=a;b": "", "?key=50%": "", "?kee=1": "", "": `{"key":""}`, "?route=r": `{"kee":"1"}`} {
+		require.Equal(t, http.StatusBadRequest, post("/events/discard"+target, body).Code, target)
+	}
+	require.Contains(t, post("/events/discard?as_of=2001-01-01T00:00:00Z", "").Body.String(), `"matched":0`)
+	require.Contains(t, post("/events/discard", `{"route":"r"}`).Body.String(), `"done":3`)
 }

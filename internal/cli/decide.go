@@ -30,6 +30,11 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 		Short:   actionHelp[action].short + ", by id or by filter",
 		Example: fmt.Sprintf("  caddy hookguard %s --route n8n --since 2h --dry-run", action),
 		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, ids []string) error {
+			for _, name := range []string{"route", "state", "cause", "key", "since", "until"} {
+				if f := cmd.Flag(name); f.Changed && f.Value.String() == "" {
+					return fmt.Errorf("--%s is empty: give it a value, or leave it out to select all", name)
+				}
+			}
 			switch filtered := all || bulk.Filter != (admin.Filter{}); {
 			case filtered && len(ids) == 0:
 				return decideAll(cmd, api, action, bulk)
@@ -58,6 +63,8 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 	filterFlags(cmd, &bulk.Filter)
 	flags := cmd.Flags()
 	flags.BoolVar(&all, "all", false, "Every event that the action applies to")
+	flags.StringVar(&bulk.AsOf, "as-of", admin.Now(), "Leave alone what arrived, died or was decided after this time")
+	flags.Lookup("as-of").DefValue = "now"
 	flags.BoolVar(&bulk.DryRun, "dry-run", false, "Only count")
 	flags.StringVar(&bulk.Who, "who", who, "Who decided")
 	flags.StringVar(&bulk.Note, "note", "", "Why")
@@ -76,6 +83,9 @@ func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admi
 	}
 	for bulk.Limit = admin.MaxLimit; ; {
 		part, err := call[admin.BulkResult](api, http.MethodPost, "/events/"+string(action), bulk)
+		if err != nil && total.Matched > 0 {
+			return fmt.Errorf("%w; to do only the rest, repeat the command with --as-of %s", err, bulk.AsOf)
+		}
 		if err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@ package console
 import (
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/event"
@@ -44,10 +43,10 @@ func (v visit) act() error {
 	return admin.BadRequestError("the form names no action")
 }
 
-// confirm shows what a bulk action would do, and leaves out events that arrive after that.
+// confirm shows what a bulk action would do, and pins the moment, so that no more than that is done.
 func (v visit) confirm(query url.Values) error {
-	if query.Get("until") == "" {
-		query.Set("until", time.Now().UTC().Add(time.Millisecond).Format(time.RFC3339Nano))
+	if query.Get("as_of") == "" {
+		query.Set("as_of", admin.Now())
 	}
 	return v.bulk(query, admin.Bulk{DryRun: true}, "confirm")
 }

@@ -94,7 +94,7 @@ func newEvent(r *Route, a Arrival) *event.Event {
 		Status: event.Status{State: event.Pending, Token: event.NewToken(), Slot: a.Slot},
 	}
 	if a.Hold {
-		ev.State = event.Held
+		ev.State, ev.Progress.NeedsApproval = event.Held, true
 	}
 	if a.Key == "" {
 		ev.Slot = idempotency.Sum(string(ev.ID))

@@ -96,6 +96,10 @@ func (e *Engine) change(ctx context.Context, r *Route, ev *event.Event, d event.
 	ev.State, ev.Cause, ev.Tries = event.Pending, "", 0
 	p.Round, p.RoundTries, p.ExtraRetries, p.Tried, p.Run.ByPerson = retrypolicy.Round{Since: d.At}, 0, 0, "", true
 	c := next(r, ev, 0)
+	// A replayed conflict has not been approved yet.
+	if p.NeedsApproval = p.NeedsApproval && d.Action != event.Approve; p.NeedsApproval {
+		ev.State, c.Delay = event.Held, store.Never
+	}
 	c.Slot = store.ClaimSlot
 	return c, nil
 }

@@ -251,3 +251,21 @@ func TestACopyOfARejectedAPIRequestIsNeverAcknowledged(t *testing.T) {
 		f.Equal(402, answer.Reply.Status)
 	})
 }
+
+func TestAReplayedConflictStillNeedsItsApproval(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.upstream.play(ok)
+		f.Start()
+		f.post("k", "first")
+		refund := arrival("k", "second")
+		refund.Hold = true
+		answer, err := f.Accept(f.Context(), f.route, refund)
+		f.NoError(err)
+		for i, action := range []event.Action{event.Replay, event.Approve} {
+			_, err = f.Decide(f.Context(), answer.ID, event.Decision{Action: action}, false)
+			f.NoError(err)
+			pass(time.Minute)
+			f.Equal(1+i, f.upstream.count())
+		}
+	})
+}

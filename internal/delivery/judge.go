@@ -97,6 +97,7 @@ func (e *Engine) judge(r *Route, ev *event.Event) {
 			return
 		}
 	}
+	p.DiedAt = time.Now().UTC()
 	ev.State, p.Tried, p.Alerted, p.NoticeFailures = event.Dead, describeTries(ev, refusal), false, 0
 	if _, err := e.commit(r, next(r, ev, 0), nil); err != nil {
 		e.logOvertaken(ev, err)

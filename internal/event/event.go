@@ -119,6 +119,10 @@ type Progress struct {
 	// ContestedSlot is that key's slot.
 	ContestedSlot []byte    `json:"contested_slot,omitzero"`
 	Decision      *Decision `json:"decision,omitzero"`
+	// DiedAt is when the event last became a dead letter, if not on arrival.
+	DiedAt time.Time `json:"died_at,omitzero"`
+	// NeedsApproval is set from the arrival of an event that does, until it has it.
+	NeedsApproval bool `json:"needs_approval,omitzero"`
 	// LastAction tells one action of a person from the next.
 	LastAction string `json:"last_action,omitzero"`
 	// NoticeFailures counts the failed calls of on_failure for this death.
