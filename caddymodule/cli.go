@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -34,17 +35,15 @@ func init() {
 	})
 }
 
-// withExitCode passes a command's exit code on in the one way that Caddy's main knows.
+// withExitCode ends a failed command in plain words. Caddy's main would log its error as JSON.
 func withExitCode(cmd *cobra.Command) {
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return caddycmd.WrapCommandFuncForCobra(func(caddycmd.Flags) (int, error) {
-			err := run(cmd, args)
-			if code := cli.ExitCode(err); code > 1 {
-				fmt.Fprintln(cmd.ErrOrStderr(), "Error:", err)
-			}
-			return cli.ExitCode(err), err
-		})(cmd, args)
+		if err := run(cmd, args); err != nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Error:", err)
+			os.Exit(cli.ExitCode(err))
+		}
+		return nil
 	}
 }
 

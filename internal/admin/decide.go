@@ -94,6 +94,9 @@ func DecideAll(ctx context.Context, e *delivery.Engine, action event.Action, b B
 	if err != nil {
 		return result, err
 	}
+	if routes, err := e.RouteNames(ctx); err != nil || b.Route != "" && !slices.Contains(routes, b.Route) {
+		return result, cmp.Or(err, delivery.ErrNoRoute)
+	}
 	if b.State == "" {
 		if b.State = event.Dead; action == event.Approve {
 			b.State = event.Held

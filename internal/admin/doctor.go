@@ -148,7 +148,7 @@ func (c *Checkup) checkStore(ctx context.Context, e *delivery.Engine) {
 		case r.BreakerOpen:
 			c.warn(name, "has an open breaker", "It closes by itself once the upstream answers a probe.")
 		case r.States[event.Dead] > 0:
-			c.warn(name, fmt.Sprintf("has %d dead letters", r.States[event.Dead]), "caddy hookguard events --state dead --route "+r.Name)
+			c.warn(name, fmt.Sprintf("has dead letters: %d", r.States[event.Dead]), "caddy hookguard events --state dead --route "+r.Name)
 		}
 	}
 }

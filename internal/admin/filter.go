@@ -144,7 +144,7 @@ func serialAt(name, text string, now time.Time) (string, error) {
 	}
 	at, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return "", badRequest("%s: %q is neither a duration such as 2h nor a time such as 2030-01-31T09:00:00Z", name, text)
+		return "", badRequest("%s: %q is neither a duration such as 30m or 48h nor a time such as 2030-01-31T09:00:00Z", name, text)
 	}
 	return event.FirstSerial(at), nil
 }
