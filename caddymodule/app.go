@@ -3,6 +3,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,8 @@ var engines sync.Map
 type App struct {
 	// Where events are kept. Default: a file in Caddy's data directory.
 	Store *StoreConfig `json:"store,omitempty"`
+	// Where routes with on_store_error spool keep events. Default: a file in Caddy's data directory.
+	SpoolFile string `json:"spool_file,omitempty"`
 	// How long an instance owns an attempt without renewing its claim. A dead
 	// instance's events are taken over after it. Default: 30s.
 	Lease caddy.Duration `json:"lease,omitempty"`
@@ -51,8 +54,8 @@ type App struct {
 	// The n8n whose failed executions are resumed. Default: none, so retries send the event again.
 	N8n *N8nConfig `json:"n8n,omitempty"`
 
-	location location
-	config   delivery.Config
+	location, spool StoreConfig
+	config          delivery.Config
 	// options holds each route's options, to compare when its name recurs.
 	options map[string]string
 	nested  []*caddyhttp.Subroute
@@ -60,6 +63,7 @@ type App struct {
 	mu      sync.Mutex
 	users   int
 	engine  *delivery.Engine
+	stores  opened
 	stopped bool
 }
 
@@ -84,6 +88,12 @@ func (a *App) Provision(ctx caddy.Context) (err error) {
 	}
 	if a.location, err = a.Store.resolve(); err != nil {
 		return err
+	}
+	if a.spool, err = (&StoreConfig{File: cmp.Or(a.SpoolFile, dataFile("spool.db"))}).resolve(); err != nil {
+		return fmt.Errorf("spool_file: %w", err)
+	}
+	if a.spool == a.location {
+		return errors.New("spool_file is the store's own file: name another")
 	}
 	a.options = map[string]string{}
 	return a.registerMetrics(ctx.GetMetricsRegistry())
@@ -147,11 +157,10 @@ func (a *App) acquire() (*delivery.Engine, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.engine == nil {
-		hub, err := a.location.open()
-		if err != nil {
+		var err error
+		if a.engine, a.stores, err = a.openEngine(); err != nil {
 			return nil, err
 		}
-		a.engine = delivery.New(hub, a.config)
 		engines.Store(a.engine, nil)
 		if a.stopped {
 			a.engine.Stop()
@@ -184,7 +193,7 @@ func (a *App) retire() {
 	if !a.stopped || a.users > 0 || a.engine == nil {
 		return
 	}
-	engine := a.engine
+	engine, stores := a.engine, a.stores
 	a.engine = nil
 	go func() {
 		defer engines.Delete(engine)
@@ -192,7 +201,7 @@ func (a *App) retire() {
 		for _, routes := range a.nested {
 			eachHandler(routes, closeIdle)
 		}
-		if err := a.location.close(); err != nil {
+		if err := stores.close(); err != nil {
 			a.config.Log.Error("closing the store", zap.Error(err))
 		}
 	}()

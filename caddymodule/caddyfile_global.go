@@ -17,6 +17,7 @@ func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
 	}
 	err := p.block(map[string]option{
 		"store":          func() error { return a.parseStore(p) },
+		"spool_file":     p.text(&a.SpoolFile),
 		"lease":          p.duration(&a.Lease),
 		"triage":         func() error { return parseTriage(p, &a.Triage) },
 		"alert":          func() error { return parseAlert(p, &a.Alerts) },
@@ -30,16 +31,4 @@ func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
 		return nil, err
 	}
 	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(a, nil)}, nil
-}
-
-func (a *App) parseStore(p parser) error {
-	a.Store = new(StoreConfig)
-	p.NextArg()
-	switch p.Val() {
-	case "redis":
-		return value(p, &a.Store.Redis, "a URL such as redis://localhost:6379", asText)()
-	case "file":
-		return value(p, &a.Store.File, "a path", asText)()
-	}
-	return p.Err("write store redis <url>, or store file <path>")
 }

@@ -50,6 +50,7 @@ func parseRoute(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error
 		"max_reply":        optional(p, &h.MaxReply, "a size such as 64KiB, or 0", asSize),
 		"max_pending":      p.then(count(p, &h.MaxPending), p.size(&h.MaxPendingBytes)),
 		"concurrency":      count(p, &h.Concurrency),
+		"rate":             value(p, &h.Rate, "a rate such as 20/s or 100/5m", asRate),
 		"retry":            section(p, &h.Retry, p.retryOptions, "on"),
 		"breaker":          func() error { return h.parseBreaker(p) },
 		"success":          section(p, &h.Success, p.successOptions, "status", "header"),
@@ -92,6 +93,16 @@ func handlers(helper httpcaddyfile.Helper, into **caddyhttp.Subroute) option {
 		}
 		return nil
 	}
+}
+
+func asRate(text string) (*Rate, bool) {
+	number, period, _ := strings.Cut(text, "/")
+	attempts, ok := asInteger[int](number)
+	per, isDuration := asDuration(period)
+	if !isDuration {
+		per, isDuration = asDuration("1" + period)
+	}
+	return &Rate{Attempts: attempts, Per: per}, ok && isDuration
 }
 
 func (p parser) retryOptions(r *Retry) map[string]option {

@@ -76,6 +76,9 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 		max_reply 0
 		max_pending 10 2KB
 		concurrency 3
+		rate 30/m
+		on_store_error spool
+		history 0 1KB
 		retry {
 			attempts 2
 			base 2s
@@ -107,9 +110,9 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 	r.Upstream, r.Classifier.SuccessHeader = nil, nil
 	assert.Equal(t, &delivery.Route{
 		Name: "r", OnConflict: delivery.ConflictReject, Window: 24 * time.Hour, Timeout: 5 * time.Second, MaxBody: 1 << 20,
-		DeadAlertAt: 4, SecretFields: []string{"X-Mine", "t"},
+		DeadAlertAt: 4, Spool: true, SecretFields: []string{"X-Mine", "t"},
 		Limits: store.Limits{
-			Lease: 5 * time.Second, MaxPending: 10, MaxBytes: 2000, History: 1000, HistoryBytes: 64 << 20, Concurrency: 3,
+			Lease: 5 * time.Second, MaxPending: 10, MaxBytes: 2000, HistoryBytes: 1000, StartEvery: 2 * time.Second, Concurrency: 3,
 			Breaker: retrypolicy.Breaker{Threshold: 2, Cooldown: 3 * time.Second},
 		},
 		Policy: retrypolicy.Policy{Attempts: 2, Base: 2 * time.Second, Cap: time.Minute, AtMostOnce: true, MaxAge: time.Hour, NotFoundFor: time.Second},
@@ -146,6 +149,8 @@ func TestAMistakeNamesItsLineAndAFix(t *testing.T) {
 		{site("to a:1\nprovider hmac x"), "add header <name>", "4"},
 		{site("to a:1\nprovider github x {\ntolerance 1m\n}"), "leave out tolerance", "4"},
 		{site("to a:1\nallow example.com"), "a range such as", "4"},
+		{site("to a:1\nrate 20"), "such as 20/s", "4"},
+		{global("store redis redis+sentinel://a:1"), "master_name=name", "3"},
 		{site("deliver"), "needs a block of handlers", "3"},
 		{site("to a:1\nkey webhookId"), "write json:<path>", "4"},
 		{site("to a:1\nscope none header:A"), `"none" is not a part`, "4"},

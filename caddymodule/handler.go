@@ -63,6 +63,8 @@ type Handler struct {
 	MaxPendingBytes int64 `json:"max_pending_bytes,omitempty"`
 	// How many attempts may be in flight, over all instances. Default: 32.
 	Concurrency int `json:"concurrency,omitempty"`
+	// How many attempts may start in a period, evenly spaced, over all instances. Default: no limit.
+	Rate *Rate `json:"rate,omitempty"`
 
 	Retry       *Retry       `json:"retry,omitempty"`
 	Breaker     *Breaker     `json:"breaker,omitempty"`
@@ -78,7 +80,7 @@ type Handler struct {
 	RetrySafe bool `json:"retry_safe,omitempty"`
 	// "off" if this route's upstream is not the configured n8n. Default: "on".
 	Resume string `json:"resume,omitempty"`
-	// What to do while the store is down: "refuse" (the default).
+	// What to do while the store is down: "refuse" (the default) or "spool".
 	OnStoreError string `json:"on_store_error,omitempty"`
 
 	app      *App

@@ -39,6 +39,26 @@ type Retry struct {
 	NotFoundFor caddy.Duration `json:"not_found_for,omitempty"`
 }
 
+// Rate is a number of attempts in a period.
+type Rate struct {
+	Attempts int            `json:"attempts"`
+	Per      caddy.Duration `json:"per"`
+}
+
+func (r *Rate) check() error {
+	if r != nil && (r.Attempts < 1 || r.spacing() < time.Microsecond || time.Duration(r.Per) > maxDuration) {
+		return errors.New("rate needs a number of attempts and a period, such as 20/1s, and at most a million a second")
+	}
+	return nil
+}
+
+func (r *Rate) spacing() time.Duration {
+	if r == nil {
+		return 0
+	}
+	return time.Duration(r.Per) / time.Duration(r.Attempts)
+}
+
 // Breaker holds attempts back from an upstream that is down or overloaded.
 type Breaker struct {
 	Off bool `json:"off,omitempty"`
@@ -134,7 +154,8 @@ func (h *Handler) check() error {
 		keyErr, scopeErr, allowErr,
 		oneOf("missing_key", h.MissingKey, "pass", "reject"),
 		oneOf("on_conflict", h.OnConflict, "review", "duplicate", "reject"),
-		oneOf("on_store_error", h.OnStoreError, "refuse"),
+		oneOf("on_store_error", h.OnStoreError, "refuse", "spool"),
+		h.Rate.check(),
 		oneOf("resume", h.Resume, "on", "off"),
 		checkDuration("window", h.Window),
 		checkDuration("wait", valueOf(h.Wait)),
@@ -270,6 +291,7 @@ func (h *Handler) configure(g *intake.Gate) (err error) {
 		}
 	}
 	override(&r.OnConflict, delivery.OnConflict(h.OnConflict))
+	r.Spool, r.Limits.StartEvery = h.OnStoreError == "spool", h.Rate.spacing()
 	r.RetrySafe, r.NoResume = h.RetrySafe, h.Resume == "off"
 	override(&r.Window, time.Duration(h.Window))
 	overridePointer(&r.Wait, (*time.Duration)(h.Wait))

@@ -105,6 +105,7 @@ type Route struct {
 	// Pending counts every event that is not yet delivered, dead or discarded.
 	Pending          int64                       `json:"pending"`
 	Delivering       int64                       `json:"delivering"`
+	Spooled          int64                       `json:"spooled"`
 	Held             int64                       `json:"held"`
 	Dead             int64                       `json:"dead"`
 	Causes           map[retrypolicy.Cause]int64 `json:"causes"`
@@ -120,7 +121,7 @@ func (a api) routes(r *http.Request) (RouteList, error) {
 	for _, s := range stats {
 		route := Route{
 			Name: s.Name, Configured: s.Configured, Pending: s.Undelivered(), Delivering: s.States[event.Delivering],
-			Held: s.States[event.Held], Causes: s.Causes,
+			Spooled: s.Spooled, Held: s.States[event.Held], Causes: s.Causes,
 			Dead: s.States[event.Dead], Bytes: s.Bytes, OldestDueSeconds: s.OldestDue.Seconds(), Paused: s.Paused, Breaker: "closed",
 		}
 		if s.BreakerOpen {

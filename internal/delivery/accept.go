@@ -68,12 +68,18 @@ func (e *Engine) Accept(ctx context.Context, r *Route, a Arrival) (Answer, error
 
 	slot := ev.Slot
 	e.hub.traffic.add(r.Name, Traffic{Requests: 1})
-	admitted, err := e.admit(r, ev)
+	admitted, err := e.admit(r, ev, true)
 	switch {
+	case r.Spool && !store.Answered(err):
+		return e.spool(r, *ev)
 	case err != nil:
 		return Answer{}, err
 	case admitted.Holder != nil:
-		return e.answerCopy(r, a, admitted.Holder)
+		answer, err := e.answerCopy(r, a, ev, admitted.Holder)
+		if r.Spool && !store.Answered(err) && !errors.Is(err, ErrConflict) && !errors.Is(err, ErrInFlight) {
+			return e.spool(r, *ev)
+		}
+		return answer, err
 	case r.Wait == 0:
 		return Answer{Result: Queued, ID: id}, nil
 	case a.Hold || admitted.Blocked || admitted.Queue >= r.Wait || !admitted.Started && e.isStopped():
@@ -104,14 +110,14 @@ func newEvent(r *Route, a Arrival) *event.Event {
 	return ev
 }
 
-// admit stores an event and sets its work going. The caller must not touch the event afterwards.
-func (e *Engine) admit(r *Route, ev *event.Event) (store.Admitted, error) {
-	mayStart := e.reserve()
+// admit stores an event and sets its work going.
+func (e *Engine) admit(r *Route, ev *event.Event, mayStart bool) (store.Admitted, error) {
+	mayStart = mayStart && e.reserve()
 	if mayStart {
 		defer e.work.Done()
 	}
 	admitted, err := call(e, r.Name, func(ctx context.Context) (store.Admitted, error) {
-		return e.store.Admit(ctx, r.Limits, store.Admission{Event: ev, Start: mayStart})
+		return e.claim(ctx, r, store.Admission{Event: ev, Start: mayStart})
 	})
 	switch {
 	case !store.Answered(err) && mayStart:
@@ -129,7 +135,7 @@ func (e *Engine) admit(r *Route, ev *event.Event) (store.Admitted, error) {
 	return admitted, err
 }
 
-func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, error) {
+func (e *Engine) answerCopy(r *Route, a Arrival, ev *event.Event, holder *event.Holder) (Answer, error) {
 	answer := Answer{Result: Duplicate, ID: event.JoinID(r.Name, holder.Serial)}
 	if a.Against(&holder.Fingerprint) == idempotency.Duplicate {
 		if holder.Sender == a.Sender {
@@ -149,7 +155,7 @@ func (e *Engine) answerCopy(r *Route, a Arrival, holder *event.Holder) (Answer, 
 	case ConflictDuplicate:
 		return answer, nil
 	}
-	return e.keepConflict(r, a, answer.ID)
+	return e.keepConflict(r, *ev, answer.ID)
 }
 
 // answerEarlyCopy acknowledges a copy only if the first is safely in front of a person.
@@ -165,12 +171,12 @@ func (e *Engine) answerEarlyCopy(r *Route, answer Answer) (Answer, error) {
 }
 
 // keepConflict stores a dead letter under a slot of its own, so once for each body.
-func (e *Engine) keepConflict(r *Route, a Arrival, holder event.ID) (Answer, error) {
-	ev := newEvent(r, a)
+func (e *Engine) keepConflict(r *Route, conflict event.Event, holder event.ID) (Answer, error) {
+	ev, slot := &conflict, conflict.Slot
 	ev.State, ev.Cause = event.Dead, event.CauseConflict
 	ev.Slot = ev.SideSlot()
-	ev.Progress.ConflictsWith, ev.Progress.ContestedSlot = holder, a.Slot[:]
-	admitted, err := e.admit(r, ev)
+	ev.Progress.ConflictsWith, ev.Progress.ContestedSlot = holder, slot[:]
+	admitted, err := e.admit(r, ev, false)
 	if err != nil {
 		return Answer{}, err
 	}

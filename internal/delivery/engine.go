@@ -20,7 +20,7 @@ import (
 
 // StoreTimeout bounds one call to the store, so that a sender hears of an
 // outage within the three seconds that the strictest providers allow.
-const StoreTimeout = 2500 * time.Millisecond
+const StoreTimeout = 2400 * time.Millisecond
 
 // Config is one configuration's settings.
 type Config struct {
@@ -33,6 +33,9 @@ type Config struct {
 	SafeWorkflows map[string]bool
 	Alerts        alert.Config
 	Thresholds    Thresholds
+	// Spool may be nil. Former, if set, has a store.Source to be moved into the hub's store.Target.
+	Spool  store.Store
+	Former *Hub
 	// Reminders may be nil.
 	Reminders *Reminders
 	// ConsoleURL is where alerts link to, or "".
@@ -54,6 +57,8 @@ type Engine struct {
 	work    sync.WaitGroup
 
 	followUps atomic.Int32
+	moved     atomic.Bool
+	left      sync.Once
 	// storeFailed is set by every call that the store doesn't answer.
 	storeFailed atomic.Bool
 }
@@ -66,6 +71,13 @@ func New(hub *Hub, c Config) *Engine {
 		fallback.Channels = c.Reminders.Fallback
 	}
 	c.Alerts.Observe = c.Metrics.ObserveAlert
+	hub.engines.Add(1)
+	if c.Former != nil {
+		// From here on the former store takes no event, so no key can be claimed in both.
+		c.Former.claims.Lock()
+		c.Former.successors.Add(1)
+		c.Former.claims.Unlock()
+	}
 	return &Engine{
 		Config: c, hub: hub, store: hub.store, stopped: make(chan struct{}),
 		outbox: alert.NewOutbox(hub.store, c.Alerts), fallback: alert.NewOutbox(hub.store, fallback),
@@ -84,6 +96,12 @@ func (e *Engine) Start() {
 	for _, channel := range alert.Names(e.Alerts.Channels) {
 		e.Metrics.AddChannel(channel)
 	}
+	if e.Spool != nil {
+		e.spawn(e.drainSpool)
+	}
+	if e.Former != nil {
+		e.spawn(e.move)
+	}
 	e.spawn(e.watch)
 	e.spawn(func() { e.fallback.Run(e.stopped) })
 	e.spawn(func() { e.outbox.Run(e.stopped) })
@@ -99,7 +117,15 @@ func (e *Engine) Stop() {
 }
 
 // Wait returns once the work of a stopped engine is done and stored.
-func (e *Engine) Wait() { e.work.Wait() }
+func (e *Engine) Wait() {
+	e.work.Wait()
+	e.left.Do(func() {
+		e.hub.engines.Add(-1)
+		if e.Former != nil {
+			e.Former.successors.Add(-1)
+		}
+	})
+}
 
 // Drain is Wait with a limit: the longest timeout of a route, counted from
 // since, and time to store the result. It reports whether all was done.

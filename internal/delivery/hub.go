@@ -20,6 +20,12 @@ type Hub struct {
 	// unanswered holds, by route, the token of a Lease that a stopped dispatcher never heard back from.
 	unanswered sync.Map
 
+	// engines counts those at work on this store, and successors those that will empty it.
+	engines, successors atomic.Int32
+	moving              atomic.Bool
+	// claims lets a successor wait out the claims under way.
+	claims sync.RWMutex
+
 	traffic    tally
 	conditions conditions
 }
@@ -28,6 +34,9 @@ type Hub struct {
 func NewHub(s store.Store) *Hub {
 	return &Hub{store: s, wakes: map[string]chan struct{}{}, waiters: map[event.ID]*waiter{}}
 }
+
+// Idle reports whether no engine works on the store.
+func (h *Hub) Idle() bool { return h.engines.Load() == 0 }
 
 // Store returns the hub's store.
 func (h *Hub) Store() store.Store { return h.store }

@@ -34,7 +34,7 @@ func (e *Engine) AcceptReport(r *Route, fault event.Fault, request event.Request
 	ev.State, ev.Cause = event.Triaging, event.CauseWorkflowFailed
 	ev.Progress.Run = event.Run{Root: fault.Execution, Fault: fault}
 	e.hub.traffic.add(r.Name, Traffic{Requests: 1})
-	admitted, err := e.admit(r, ev)
+	admitted, err := e.admit(r, ev, false)
 	if admitted.Holder != nil {
 		return Answer{Result: Duplicate, ID: event.JoinID(r.Name, admitted.Holder.Serial)}, err
 	}

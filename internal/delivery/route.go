@@ -39,6 +39,8 @@ type Route struct {
 	// APIClients follows the IETF's Idempotency-Key draft: a copy of an event
 	// under way is refused, and a relayed error is kept for copies.
 	APIClients bool
+	// Spool keeps events in Config.Spool while the store fails.
+	Spool bool
 	// RetrySafe means a whole second run does no harm.
 	RetrySafe bool
 	// NoResume means the upstream is not the configured n8n.
@@ -78,8 +80,8 @@ func NewRoute(name string) *Route {
 }
 
 // keylessWindow is how long the slot of an event without a key is kept: long
-// enough to recognise a store command that was sent twice.
-const keylessWindow = time.Minute
+// enough to recognise a store command that was sent twice, or again from the spool.
+const keylessWindow = 10 * time.Minute
 
 func (r *Route) windowFor(ev *event.Event) time.Duration {
 	if ev.Key == "" {

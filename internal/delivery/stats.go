@@ -33,6 +33,8 @@ func (e *Engine) RouteNames(ctx context.Context) ([]string, error) {
 type RouteStats struct {
 	Name       string
 	Configured bool
+	// Spooled counts the events in this instance's spool.
+	Spooled int64
 	store.Stats
 }
 
@@ -57,7 +59,7 @@ func (e *Engine) allRouteStats(ctx context.Context) ([]RouteStats, error) {
 		}
 		r := e.Routes[name]
 		stats.BreakerOpen = stats.BreakerOpen && r != nil && r.Limits.Breaker.Threshold > 0
-		routes[i] = RouteStats{Name: name, Configured: r != nil, Stats: stats}
+		routes[i] = RouteStats{Name: name, Configured: r != nil, Spooled: e.Spooled(ctx, name), Stats: stats}
 	}
 	return routes, nil
 }

@@ -115,6 +115,8 @@ type Admission struct {
 	// Start asks for a lease under the event's token, if an attempt may start
 	// now and no older event is waiting for one.
 	Start bool
+	// NoClaim stores an event from another store without looking at its slot.
+	NoClaim bool
 }
 
 // Admitted is the result of an Admission.
@@ -173,6 +175,10 @@ const (
 	// ClaimSlot takes the slot, or fails with ErrSlotTaken. Another slot that
 	// the event held before expires after Window.
 	ClaimSlot
+	// IgnoreSlot never touches the slot.
+	IgnoreSlot
+	// DropEvent, which only a Source knows, deletes the event and frees its slot in place of the change.
+	DropEvent
 )
 
 // Change is the next version of an event. Its state is never Delivering.

@@ -28,14 +28,14 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 	return update(ctx, s, func(t *txn) (store.Admitted, error) {
 		r := t.route(e.ID.Route())
 		heldBy := r.heldBy(e.Slot)
-		if stored, ok := r.load(serial); ok || heldBy == serial {
+		if stored, ok := r.load(serial); ok || heldBy == serial && !a.NoClaim {
 			return store.Admitted{Started: stored.State == event.Delivering && stored.Token == e.Token}, nil
 		}
 		slot := e.Slot
 		if heldBy == "" && r.replayedAt(side) {
 			slot, heldBy = side, r.heldBy(side)
 		}
-		if heldBy != "" {
+		if heldBy != "" && !a.NoClaim {
 			r.markCopied(heldBy)
 			held, err := event.DecodeHolder(r.holder(slot))
 			return store.Admitted{Holder: held}, err
@@ -54,7 +54,9 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 				r.start(l, &rec)
 			}
 		}
-		r.hold(e.Slot, holder, time.Time{})
+		if !a.NoClaim {
+			r.hold(e.Slot, holder, time.Time{})
+		}
 		r.put(r.events, []byte(serial+suffixEnvelope), envelope)
 		r.put(r.events, []byte(serial+suffixProgress), progress)
 		r.put(r.bodies, []byte(serial), e.Body)

@@ -42,7 +42,7 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 
 		r.leave(old)
 		r.observe(l, c)
-		if c.Forget = c.Forget && !old.copied; c.Forget {
+		if c.Forget = c.Forget && !old.copied || c.Slot == store.DropEvent; c.Forget {
 			c.Slot = store.ReleaseSlot
 		}
 		r.moveSlot(c, old, heldBy, holder)
@@ -90,6 +90,7 @@ func (r *route) observe(l store.Limits, c store.Change) {
 func (r *route) moveSlot(c store.Change, old record, heldBy string, holder []byte) {
 	e, windowEnds := c.Event, r.now.Add(c.Window)
 	switch {
+	case c.Slot == store.IgnoreSlot:
 	case c.Slot == store.ReleaseSlot:
 		if heldBy == old.serial {
 			r.release(e.Slot)

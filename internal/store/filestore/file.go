@@ -23,6 +23,9 @@ var (
 	keyFormat    = []byte("format")
 )
 
+// ErrLocked means that a running process has the file open.
+var ErrLocked = errors.New("locked by another process")
+
 // Options configure a Store.
 type Options struct {
 	Path string
@@ -50,7 +53,7 @@ func Open(o Options) (*Store, error) {
 		Timeout: time.Second, NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
 	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is locked by another process: give each instance its own file, or share a Redis", o.Path)
+		return nil, fmt.Errorf("%s is %w: give each instance its own file, or share a Redis", o.Path, ErrLocked)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", o.Path, err)

@@ -2,10 +2,15 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -16,44 +21,87 @@ import (
 
 // Options configure a Store.
 type Options struct {
+	// URL has the scheme redis or rediss, with +sentinel or +cluster for those.
 	URL string
+	// Prefix starts every key, and is "hookguard:" if empty.
+	Prefix string
+	// Replicas is how many must confirm each write.
+	Replicas int
+	// TLS, if set, replaces the defaults of a rediss URL.
+	TLS *tls.Config
 	// Now replaces Redis's clock in tests.
 	Now func() time.Time
 }
 
-// Store implements store.Store.
+// Store implements store.Target.
 type Store struct {
-	client redis.UniversalClient
-	prefix string
-	now    func() time.Time
-	grace  store.Grace
+	client   redis.UniversalClient
+	prefix   string
+	replicas int
+	sentinel bool
+	now      func() time.Time
+	grace    store.Grace
+	lanes    sync.Map
 }
 
 // Open returns a store without connecting, so that Redis may be down at the start.
 func Open(o Options) (*Store, error) {
-	options, err := parseURL(o.URL)
+	connect, err := o.parse()
 	if err != nil {
 		return nil, err
 	}
-	return &Store{client: redis.NewClient(options), prefix: "hookguard:", now: o.Now}, nil
+	return &Store{
+		client: connect(), prefix: cmp.Or(o.Prefix, "hookguard:"), replicas: o.Replicas, now: o.Now,
+		sentinel: strings.Contains(o.URL, "+sentinel://"),
+	}, nil
 }
 
-// CheckURL reports what is wrong with a Redis URL, without repeating it.
-func CheckURL(text string) error {
-	_, err := parseURL(text)
+// Check reports what is wrong with the options, without repeating the URL.
+func (o Options) Check() error {
+	_, err := o.parse()
 	return err
 }
 
-func parseURL(text string) (*redis.Options, error) {
-	options, err := redis.ParseURL(text)
+// The parsers' own errors can quote the password.
+var errURL = errors.New("the Redis URL is malformed: write redis://[user:password@]host:port/db, " +
+	"redis+sentinel://host:port?master_name=name or redis+cluster://host:port, with rediss for TLS, and percent-encode the password")
+
+func (o Options) parse() (connect func() redis.UniversalClient, _ error) {
+	u, err := url.Parse(o.URL)
 	if err != nil {
-		// The parser's error can quote the password.
-		return nil, errors.New("the Redis URL is malformed: write redis://[user:password@]host:port/db, or rediss:// for TLS, and percent-encode the password")
+		return nil, errURL
 	}
-	options.ContextTimeoutEnabled = true
-	options.DialerRetries = 1
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return options, nil
+	var mode string
+	u.Scheme, mode, _ = strings.Cut(u.Scheme, "+")
+	switch {
+	case o.TLS != nil && u.Scheme != "rediss":
+		return nil, errors.New("TLS settings need a URL that starts with rediss")
+	case strings.ContainsAny(o.Prefix, "{}"):
+		return nil, errors.New("the prefix must have no braces, which Redis Cluster reads as a hash tag")
+	case o.TLS == nil && u.Scheme == "rediss":
+		// With no server name, so that each node is checked under its own.
+		o.TLS = &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: u.Query().Get("skip_verify") == "true"}
+	}
+	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	switch mode {
+	case "":
+		if c, err := redis.ParseURL(u.String()); err == nil {
+			c.ContextTimeoutEnabled, c.DialerRetries, c.TLSConfig, c.MaintNotificationsConfig = true, 1, o.TLS, quiet
+			return func() redis.UniversalClient { return redis.NewClient(c) }, nil
+		}
+	case "sentinel":
+		// A replica's answers may be stale.
+		if c, err := redis.ParseFailoverURL(u.String()); err == nil && c.MasterName != "" && !c.ReplicaOnly && !c.RouteByLatency && !c.RouteRandomly {
+			c.ContextTimeoutEnabled, c.DialerRetries, c.TLSConfig = true, 1, o.TLS
+			return func() redis.UniversalClient { return redis.NewFailoverClient(c) }, nil
+		}
+	case "cluster":
+		if c, err := redis.ParseClusterURL(u.String()); err == nil && !c.ReadOnly && !c.RouteByLatency && !c.RouteRandomly {
+			c.ContextTimeoutEnabled, c.DialerRetries, c.TLSConfig, c.MaintNotificationsConfig = true, 1, o.TLS, quiet
+			return func() redis.UniversalClient { return redis.NewClusterClient(c) }, nil
+		}
+	}
+	return nil, errURL
 }
 
 // Close implements store.Store.
@@ -62,21 +110,41 @@ func (s *Store) Close() error { return s.client.Close() }
 func (s *Store) key(route, name string) string { return s.prefix + "{" + route + "}:" + name }
 
 // Risks implements store.Configurable.
-func (s *Store) Risks(ctx context.Context) ([]string, error) {
+func (s *Store) Risks(ctx context.Context) (risks []string, err error) {
+	var mu sync.Mutex
+	check := func(ctx context.Context, node *redis.Client) error {
+		found, err := s.risksOf(ctx, node)
+		mu.Lock()
+		defer mu.Unlock()
+		risks = append(risks, found...)
+		return err
+	}
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		err = cluster.ForEachMaster(ctx, check)
+	} else {
+		err = check(ctx, s.client.(*redis.Client))
+	}
+	slices.Sort(risks)
+	return slices.Compact(risks), err
+}
+
+func (s *Store) risksOf(ctx context.Context, node *redis.Client) (risks []string, _ error) {
 	// INFO, because managed services often forbid CONFIG.
-	info, err := s.client.Info(ctx).Result()
+	info, err := node.Info(ctx).Result()
 	if err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
 	has := func(line string) bool { return strings.Contains(info, "\n"+line+"\r") }
-	var risks []string
 	if !has("maxmemory_policy:noeviction") && !has("maxmemory:0") {
 		risks = append(risks, "Redis may evict events and keys when it is full: set maxmemory-policy noeviction")
 	}
 	if has("aof_enabled:0") {
 		risks = append(risks, "Redis has no append-only file, so a crash loses every event since its last snapshot: set appendonly yes")
-	} else if fsync, _ := s.client.ConfigGet(ctx, "appendfsync").Result(); fsync["appendfsync"] == "no" {
+	} else if fsync, _ := node.ConfigGet(ctx, "appendfsync").Result(); fsync["appendfsync"] == "no" {
 		risks = append(risks, "Redis leaves fsync to the kernel, so a power cut can lose half a minute of events: set appendfsync everysec or always")
+	}
+	if s.replicas == 0 && (s.sentinel || !has("connected_slaves:0")) {
+		risks = append(risks, "A failover loses what the replica has not yet received: set wait_replicas")
 	}
 	return risks, nil
 }

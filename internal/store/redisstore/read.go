@@ -33,7 +33,7 @@ func (s *Store) Holder(ctx context.Context, route string, slot idempotency.Diges
 
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, id event.ID) (*event.Event, error) {
-	r, err := s.run(ctx, getScript, id.Route(), id.Serial())
+	r, err := s.read(ctx, getScript, id.Route(), id.Serial())
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (s *Store) List(ctx context.Context, q store.Query) ([]*event.Event, error)
 	case q.Cause != "":
 		index = causeIndex(q.Cause)
 	}
-	r, err := s.run(ctx, listScript, q.Route, index, prefix, q.From, cmp.Or(q.Before, "~"), q.Limit)
+	r, err := s.read(ctx, listScript, q.Route, index, prefix, q.From, cmp.Or(q.Before, "~"), q.Limit)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
 	for _, cause := range event.Causes {
 		indexes = append(indexes, causeIndex(cause))
 	}
-	r, err := s.run(ctx, statsScript, route, indexes...)
+	r, err := s.read(ctx, statsScript, route, indexes...)
 	if err != nil {
 		return store.Stats{}, err
 	}
@@ -98,7 +98,7 @@ func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
 
 // Reviews implements store.Store.
 func (s *Store) Reviews(ctx context.Context, q store.Query) ([]event.Review, error) {
-	r, err := s.run(ctx, reviewsScript, q.Route, q.From, cmp.Or(q.Before, "~"), q.Limit)
+	r, err := s.read(ctx, reviewsScript, q.Route, q.From, cmp.Or(q.Before, "~"), q.Limit)
 	if err != nil {
 		return nil, err
 	}

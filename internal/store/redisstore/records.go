@@ -31,10 +31,9 @@ func (s *Store) get(ctx context.Context, key string) (string, error) {
 
 // Swap implements store.Records.
 func (s *Store) Swap(ctx context.Context, swap store.Swap) (string, error) {
-	value, err := swapScript.Run(ctx, s.client, []string{s.recordKey(swap.Key)},
-		swap.Old, swap.New, max(swap.TTL.Milliseconds(), 1), swap.Refusable).Text()
+	result, err := s.write(ctx, "", swapScript, s.recordKey(swap.Key), []any{swap.Old, swap.New, max(swap.TTL.Milliseconds(), 1), swap.Refusable})
 	if err != nil {
-		return "", fmt.Errorf("redis: %w", err)
+		return "", err
 	}
-	return value, nil
+	return result.Text()
 }

@@ -68,7 +68,7 @@ func TestRisks(t *testing.T) {
 
 func TestABadURLIsNotEchoed(t *testing.T) {
 	for _, url := range []string{"redis://u:hunter2%zz@h", "http://u:hunter2@h", "redis://u:hunter2@h/x", "redis://u:1/hunter2@h", "hunter2:x@h"} {
-		err := CheckURL(url)
+		err := Options{URL: url}.Check()
 		require.Error(t, err, url)
 		require.NotContains(t, err.Error(), "hunter2")
 	}

@@ -54,13 +54,31 @@ var answers = map[string]error{
 	"unknown_path": store.ErrUnknownPath,
 }
 
-// run calls a script on a route's keys, and turns the word that heads its reply into an error.
-func (s *Store) run(ctx context.Context, script *redis.Script, route string, args ...any) (reply, error) {
+// read and change call a script on a route's keys.
+func (s *Store) read(ctx context.Context, script *redis.Script, route string, args ...any) (reply, error) {
+	return parseReply(script.Run(ctx, s.client, []string{s.key(route, "meta")}, s.timed(args)...))
+}
+
+func (s *Store) change(ctx context.Context, script *redis.Script, route string, args ...any) (reply, error) {
+	result, err := s.write(ctx, route, script, s.key(route, "meta"), s.timed(args))
+	if err != nil {
+		return nil, err
+	}
+	return parseReply(result)
+}
+
+// timed puts the time first, or 0 for Redis's own.
+func (s *Store) timed(args []any) []any {
 	var now int64
 	if s.now != nil {
 		now = s.now().UnixMicro()
 	}
-	values, err := script.Run(ctx, s.client, []string{s.key(route, "meta")}, append([]any{now}, args...)...).Slice()
+	return append([]any{now}, args...)
+}
+
+// parseReply turns the word that heads a script's reply into an error.
+func parseReply(result *redis.Cmd) (reply, error) {
+	values, err := result.Slice()
 	if err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}

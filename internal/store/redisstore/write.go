@@ -26,9 +26,9 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 	if err != nil {
 		return store.Admitted{}, err
 	}
-	r, err := s.run(ctx, admitScript, e.ID.Route(),
+	r, err := s.change(ctx, admitScript, e.ID.Route(),
 		e.ID.Serial(), string(e.State), string(e.Cause), e.Token, slotName(e.Slot), e.Holder(nil).Encode(), store.KeyTag(e.Key), e.Path[:],
-		e.Size, a.Start, slotName(e.SideSlot()),
+		e.Size, a.Start, slotName(e.SideSlot()), !a.NoClaim,
 		micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes,
 		l.Concurrency, micros(l.StartEvery), l.Breaker.Threshold,
 		e.Envelope.Encode(), progress, e.Body)
@@ -44,7 +44,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 
 // Lease implements store.Store.
 func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.Batch, error) {
-	r, err := s.run(ctx, leaseScript, w.Route,
+	r, err := s.change(ctx, leaseScript, w.Route,
 		w.Token, w.Attempts, w.Chores, s.grace.Cutoff(w.Route, l.Lease).UnixMicro(), w.Repeated,
 		micros(l.Lease), l.Concurrency, micros(l.StartEvery), l.Breaker.Threshold)
 	if err != nil {
@@ -66,7 +66,7 @@ func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.
 
 // Renew implements store.Store.
 func (s *Store) Renew(ctx context.Context, l store.Limits, id event.ID, token string) error {
-	_, err := s.run(ctx, renewScript, id.Route(), id.Serial(), token, micros(l.Lease))
+	_, err := s.change(ctx, renewScript, id.Route(), id.Serial(), token, micros(l.Lease))
 	return err
 }
 
@@ -81,7 +81,7 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	if err != nil {
 		return store.Applied{}, err
 	}
-	r, err := s.run(ctx, applyScript, e.ID.Route(),
+	r, err := s.change(ctx, applyScript, e.ID.Route(),
 		e.ID.Serial(), c.Expect, e.Token, string(e.State), string(e.Cause), slotName(e.Slot), e.Holder(c.Reply).Encode(), e.Path[:],
 		e.Tries, e.Unrouted, micros(c.Delay), int(c.Slot), max(c.Window.Milliseconds(), 1), c.Forget, string(c.Signal),
 		l.History, l.HistoryBytes, l.Breaker.Threshold, micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval)),
@@ -94,6 +94,6 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 
 // SetPaused implements store.Store.
 func (s *Store) SetPaused(ctx context.Context, route string, paused bool) error {
-	_, err := s.run(ctx, pauseScript, route, paused)
+	_, err := s.change(ctx, pauseScript, route, paused)
 	return err
 }

@@ -1,19 +1,19 @@
 -- Claims a slot and stores an event.
 -- Returns {'held', holder}, {'full'}, {'unknown_path'} or {'ok', started, blocked, queue}.
 local serial, state, cause, token, slot, holder, key_tag, path = text(), text(), text(), text(), text(), text(), text(), text()
-local size, start, side_slot = number(), flag(), text()
+local size, start, side_slot, claims = number(), flag(), text(), flag()
 local lease, max_pending, max_dead, max_bytes = number(), number(), number(), number()
 local concurrency, start_every, threshold = number(), number(), number()
 local envelope, progress, body = text(), text(), text()
 
-local held = redis.call('GET', slot_key(slot))
+local held = claims and redis.call('GET', slot_key(slot))
 local held_by = held and string.sub(held, 1, #serial)
 local stored = redis.call('HMGET', event_key(serial), 'state', 'token')
 if stored[1] or held_by == serial then
   -- This very command has run before.
   return {'ok', stored[1] == 'delivering' and stored[2] == token and 1 or 0, 0, 0}
 end
-local side = not held and redis.call('GET', slot_key(side_slot))
+local side = claims and not held and redis.call('GET', slot_key(side_slot))
 if side then
   local DELIVERED_FLAG_AT = 53
   local side_by = string.sub(side, 1, #serial)
@@ -36,7 +36,7 @@ if (meta.unrouted * 10 >= max_pending or meta.unrouted_bytes * 10 >= max_bytes)
   return {'unknown_path'}
 end
 
-redis.call('SET', slot_key(slot), holder)
+if claims then redis.call('SET', slot_key(slot), holder) end
 local blocked, queue, due_at = false, 0, 0
 if state == 'pending' then
   local oldest = earliest(due)

@@ -4,7 +4,7 @@ local serial, expect, token, state, cause, slot, holder, path = text(), text(), 
 local tries, unrouted, delay, action, window_ms, forget, signal = number(), flag(), number(), number(), number(), flag(), text()
 local max_history, max_history_bytes, threshold, cooldown, down_cooldown = number(), number(), number(), number(), number()
 local progress, review = text(), text()
-local RELEASE, CLAIM = 1, 2
+local KEEP, RELEASE, CLAIM = 0, 1, 2
 
 local old = redis.call('HMGET', event_key(serial), 'state', 'cause', 'token', 'slot', 'size', 'unrouted', 'copied', 'key_tag')
 if not old[1] then return {'not_found'} end
@@ -68,7 +68,7 @@ if forget or action == RELEASE then
 elseif action == CLAIM then
   redis.call('SET', slot_key(slot), holder)
   if old[4] ~= slot and holder_of(old[4]) == serial then redis.call('PEXPIRE', slot_key(old[4]), window_ms) end
-elseif finished(state) and (held_by == serial or held_by == '' and state == 'delivered') then
+elseif action == KEEP and finished(state) and (held_by == serial or held_by == '' and state == 'delivered') then
   redis.call('SET', slot_key(slot), holder, 'PX', window_ms)
 end
 if state == 'delivered' then remember_path() end

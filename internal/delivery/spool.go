@@ -1,0 +1,104 @@
+package delivery
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+)
+
+// The spool is a file store whose only upstream is the real store. An event
+// keeps its id on the way, so one that had landed there after all is known.
+
+// spoolTimeout and StoreTimeout together stay under three seconds.
+const spoolTimeout = 400 * time.Millisecond
+
+func spoolLimits(r *Route) store.Limits {
+	return store.Limits{Lease: 2 * StoreTimeout, MaxPending: r.Limits.MaxPending, MaxBytes: r.Limits.MaxBytes, Concurrency: math.MaxInt32}
+}
+
+// spool keeps an event that the store did not take. Each body of a key has a
+// slot of its own there, since only the store can tell which came first.
+func (e *Engine) spool(r *Route, ev event.Event) (Answer, error) {
+	slot := ev.Slot
+	ev.State, ev.Slot, ev.Progress.ContestedSlot = event.Pending, ev.SideSlot(), slot[:]
+	ctx, cancel := context.WithTimeout(context.Background(), spoolTimeout)
+	defer cancel()
+	admitted, err := e.Spool.Admit(ctx, spoolLimits(r), store.Admission{Event: &ev})
+	if admitted.Holder != nil {
+		return Answer{Result: Duplicate, ID: event.JoinID(r.Name, admitted.Holder.Serial)}, err
+	}
+	if err == nil {
+		e.Log.Info("spooled, as the store is failing", about(&ev)...)
+	}
+	return Answer{Result: Queued, ID: ev.ID}, err
+}
+
+// drainSpool passes spooled events through the usual claim, whatever their route's settings now are.
+func (e *Engine) drainSpool() {
+	for pause := time.Duration(0); e.sleep(pause, nil); {
+		pause = time.Second
+		names, _ := e.Spool.Routes(context.Background()) // the next round tries again
+		for _, name := range names {
+			if e.drainBatch(e.Route(name)) {
+				pause = 0
+			}
+		}
+	}
+}
+
+// drainBatch reports whether any event left the spool.
+func (e *Engine) drainBatch(r *Route) bool {
+	ctx, limits := context.Background(), spoolLimits(r)
+	batch, _ := e.Spool.Lease(ctx, limits, store.Want{Route: r.Name, Token: event.NewToken(), Attempts: maxBatch})
+	var (
+		claims  sync.WaitGroup
+		drained atomic.Bool
+	)
+	for _, job := range batch.Jobs {
+		claims.Go(func() {
+			ev := job.Event
+			claimErr := e.claimSpooled(r, *ev)
+			c := next(r, ev, time.Second)
+			if ev.State = event.Pending; claimErr == nil {
+				ev.State, c.Delay, c.Slot = event.Discarded, store.Never, store.ReleaseSlot
+				drained.Store(true)
+			}
+			if _, err := e.Spool.Apply(ctx, limits, c); err != nil {
+				e.Log.Error("can't update the spool", about(ev, zap.Error(err))...)
+			}
+		})
+	}
+	claims.Wait()
+	return drained.Load()
+}
+
+func (e *Engine) claimSpooled(r *Route, ev event.Event) error {
+	ev.Status = event.Status{State: event.Pending, Token: event.NewToken(), Slot: idempotency.Digest(ev.Progress.ContestedSlot), Size: ev.Size}
+	if ev.Progress.ContestedSlot = nil; ev.Progress.NeedsApproval {
+		ev.State = event.Held
+	}
+	admitted, err := e.admit(r, &ev, false)
+	if err != nil || admitted.Holder == nil || admitted.Holder.Fingerprint == ev.Fingerprint || r.OnConflict == ConflictDuplicate {
+		return err
+	}
+	// Its sender has had a 2xx, so it is kept even where conflicts are rejected.
+	_, err = e.keepConflict(r, ev, event.JoinID(r.Name, admitted.Holder.Serial))
+	return err
+}
+
+// Spooled counts the events that wait in the spool.
+func (e *Engine) Spooled(ctx context.Context, route string) int64 {
+	if e.Spool == nil {
+		return 0
+	}
+	stats, _ := e.Spool.Stats(ctx, route) // it fails only once closed
+	return stats.Undelivered()
+}
