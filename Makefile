@@ -50,7 +50,7 @@ redis-server:
 	@tools/install.sh "$(CACHE)" redis-server
 
 test-tools:
-	@tools/install.sh "$(CACHE)" redis-server prometheus promtool chromium
+	@tools/install.sh "$(CACHE)" redis-server prometheus promtool chromium temporal
 
 golangci-lint:
 	@"$(GOLANGCI_LINT)" version --short 2>/dev/null | grep -qxF $(GOLANGCI_LINT_VERSION) || \

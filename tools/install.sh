@@ -16,12 +16,13 @@ for program; do
 	redis-server) apt=redis-server brew=redis conda=redis-server ;;
 	prometheus | promtool) apt=prometheus brew=prometheus conda= ;;
 	chromium) apt=chromium brew=chromium conda= ;;
+	temporal) apt= brew=temporal conda=temporalio-cli ;;
 	*) echo "install.sh: unknown program $program" >&2 && exit 2 ;;
 	esac
 	has "$program" && continue
 	echo "installing $program" >&2
 
-	if has apt-get && { [ -z "$sudo" ] || has sudo; }; then
+	if [ -n "$apt" ] && has apt-get && { [ -z "$sudo" ] || has sudo; }; then
 		[ -n "$updated" ] || $sudo apt-get update -qq
 		updated=yes
 		has prometheus && had_prometheus=yes || had_prometheus=
@@ -37,7 +38,7 @@ for program; do
 		mkdir -p "$cache/bin"
 		ln -sf "../$conda/bin/$program" "$cache/bin/$program"
 	else
-		echo "the tests need $program: install it, or apt-get or brew" >&2
+		echo "the tests need $program: put it on PATH, or install ${apt:+apt-get or }${conda:+micromamba or }brew" >&2
 		exit 1
 	fi
 done
