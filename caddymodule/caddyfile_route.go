@@ -50,7 +50,7 @@ func parseRoute(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error
 		"max_reply":        optional(p, &h.MaxReply, "a size such as 64KiB, or 0", asSize),
 		"max_pending":      p.then(count(p, &h.MaxPending), p.size(&h.MaxPendingBytes)),
 		"concurrency":      count(p, &h.Concurrency),
-		"rate":             value(p, &h.Rate, "a rate such as 20/s or 100/5m", asRate),
+		"rate":             value(p, &h.Rate, "a rate such as 20/s, 100/5m or 1000/h", asRate),
 		"retry":            section(p, &h.Retry, p.retryOptions, "on"),
 		"breaker":          func() error { return h.parseBreaker(p) },
 		"success":          section(p, &h.Success, p.successOptions, "status", "header"),

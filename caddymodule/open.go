@@ -114,11 +114,8 @@ func (a *App) openFormer(stores *opened) (*delivery.Hub, error) {
 	}
 	last, _ := os.ReadFile(lastFileNote())
 	path, err := filepath.Abs(cmp.Or(a.location.Import, string(last), dataFile("events.db")))
-	if err != nil || !exists(path) && a.location.Import == "" {
+	if err != nil || !exists(path) {
 		return nil, err
-	}
-	if !exists(path) {
-		return nil, fmt.Errorf("import_file: %s does not exist", path)
 	}
 	var former opened
 	hub, err := former.open(StoreConfig{File: path})

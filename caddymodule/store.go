@@ -77,6 +77,9 @@ func (c *StoreConfig) resolve() (l StoreConfig, err error) {
 			}
 		}
 	}
+	if l.Import != "" && !exists(l.Import) {
+		return l, fmt.Errorf("import_file: %s does not exist: correct the path, or remove the line once the move is done", l.Import)
+	}
 	if l.Redis != "" {
 		options, err := l.redisOptions()
 		if err == nil {

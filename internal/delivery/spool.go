@@ -86,11 +86,16 @@ func (e *Engine) claimSpooled(r *Route, ev event.Event) error {
 		ev.State = event.Held
 	}
 	admitted, err := e.admit(r, &ev, false)
-	if err != nil || admitted.Holder == nil || admitted.Holder.Fingerprint == ev.Fingerprint || r.OnConflict == ConflictDuplicate {
+	if err != nil || admitted.Holder == nil {
 		return err
 	}
+	holder := event.JoinID(r.Name, admitted.Holder.Serial)
+	if admitted.Holder.Fingerprint == ev.Fingerprint || r.OnConflict == ConflictDuplicate {
+		e.Log.Info("dropped a spooled event, as its copy is in the store", about(&ev, zap.String("copy", string(holder)))...)
+		return nil
+	}
 	// Its sender has had a 2xx, so it is kept even where conflicts are rejected.
-	_, err = e.keepConflict(r, ev, event.JoinID(r.Name, admitted.Holder.Serial))
+	_, err = e.keepConflict(r, ev, holder)
 	return err
 }
 

@@ -93,10 +93,10 @@ func (r *route) prospects(l store.Limits, start bool) store.Admitted {
 	oldest, _, scheduled := r.earliest(due)
 	behind := scheduled && !oldest.After(r.now)
 	open := r.breakerOpen(l)
-	if start && !m.Paused && !open && !behind && !m.NextStart.After(r.now) && r.freeSlots(l) > 0 {
+	if start && !m.Paused && !open && !behind && !r.nextStart(l).After(r.now) && r.freeSlots(l) > 0 {
 		return store.Admitted{Started: true}
 	}
-	queue := max(0, m.NextStart.Sub(r.now))
+	queue := max(0, r.nextStart(l).Sub(r.now))
 	if behind {
 		queue = max(r.now.Sub(oldest), queue+time.Duration(m.States[event.Pending])*l.StartEvery)
 	}

@@ -79,21 +79,26 @@ func (r *route) freeSlots(l store.Limits) int {
 	return l.Concurrency - int(r.meta.States[event.Delivering])
 }
 
+// nextStart counts from the last start, so that a changed rate applies at once.
+func (r *route) nextStart(l store.Limits) time.Time {
+	if l.StartEvery == 0 {
+		return time.Time{}
+	}
+	return r.meta.LastStart.Add(l.StartEvery)
+}
+
 // gateOpens is when the rate and the breaker allow the next attempt.
 func (r *route) gateOpens(l store.Limits) time.Time {
-	if probeAt := r.meta.Breaker.ProbeAt; r.breakerOpen(l) && probeAt.After(r.meta.NextStart) {
+	if probeAt := r.meta.Breaker.ProbeAt; r.breakerOpen(l) && probeAt.After(r.nextStart(l)) {
 		return probeAt
 	}
-	return r.meta.NextStart
+	return r.nextStart(l)
 }
 
 // start turns a pending record into an attempt in flight.
 func (r *route) start(l store.Limits, rec *record) {
 	rec.State, rec.at, rec.Due = event.Delivering, r.now.Add(l.Lease), time.Time{}
-	r.meta.NextStart = time.Time{}
-	if l.StartEvery > 0 {
-		r.meta.NextStart = r.now.Add(l.StartEvery)
-	}
+	r.meta.LastStart = r.now
 	if r.breakerOpen(l) {
 		r.meta.Probe = rec.serial
 	}

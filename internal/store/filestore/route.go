@@ -60,7 +60,7 @@ type meta struct {
 	UnroutedBytes int64                       `json:"unrouted_bytes"`
 	Paths         int                         `json:"paths"`
 	Reviews       int                         `json:"reviews,omitzero"`
-	NextStart     time.Time                   `json:"next_start,omitzero"`
+	LastStart     time.Time                   `json:"last_start,omitzero"`
 	Breaker       retrypolicy.BreakerState    `json:"breaker"`
 	Probe         string                      `json:"probe,omitzero"`
 	Paused        bool                        `json:"paused,omitzero"`

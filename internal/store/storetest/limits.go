@@ -37,6 +37,8 @@ var limitCases = map[string]func(*fixture){
 		f.advance(10 * time.Second)
 		f.leaseOne(second)
 		f.Equal(store.Batch{Next: time.Second}, f.lease())
+		f.limits.StartEvery = time.Millisecond
+		f.Equal(store.Batch{Next: time.Millisecond}, f.lease(), "a changed rate applies at once")
 	},
 
 	"max-pending-counts-dead-letters-past-their-max": func(f *fixture) {

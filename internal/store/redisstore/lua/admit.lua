@@ -42,14 +42,14 @@ if state == 'pending' then
   local oldest = earliest(due)
   local behind = oldest ~= nil and oldest <= now
   local open = breaker_open(threshold)
-  if start and not (meta.paused or open or behind) and meta.next_start <= now
+  if start and not (meta.paused or open or behind) and next_start(start_every) <= now
       and redis.call('ZCARD', leases) < concurrency then
     state = 'delivering'
-    meta.next_start = start_every > 0 and now + start_every or 0
+    meta.last_start = now
     redis.call('ZADD', leases, now + lease, serial)
   else
     blocked = meta.paused or open and (behind or meta.probe_at > now)
-    queue = math.max(0, meta.next_start - now)
+    queue = math.max(0, next_start(start_every) - now)
     if behind then
       queue = math.max(now - oldest, queue + redis.call('ZCOUNT', due, '-inf', now) * start_every)
     end

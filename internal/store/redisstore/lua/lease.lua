@@ -60,7 +60,7 @@ local function free_slots()
   if meta.paused or open and redis.call('ZSCORE', leases, meta.probe) then return 0 end
   return concurrency - redis.call('ZCARD', leases)
 end
-local function gate_opens() return math.max(meta.next_start, open and meta.probe_at or 0) end
+local function gate_opens() return math.max(next_start(start_every), open and meta.probe_at or 0) end
 
 local count = math.min(free_slots(), want_attempts - #serials, start_every > 0 and 1 or want_attempts)
 if count > 0 and gate_opens() <= now then
@@ -69,7 +69,7 @@ if count > 0 and gate_opens() <= now then
       redis.call('HSET', event_key(serial), 'state', 'delivering', 'token', token, 'due', 0)
       index('in:pending', serial, -1)
       index('in:delivering', serial, 1)
-      meta.next_start = start_every > 0 and now + start_every or 0
+      meta.last_start = now
       if open then meta.probe = serial end
       hand_out(serial)
     end

@@ -19,19 +19,19 @@ if now == 0 then
 end
 
 local m = redis.call('HMGET', KEYS[1], 'format', 'live', 'dead', 'bytes', 'unrouted', 'unrouted_bytes',
-  'history_bytes', 'next_start', 'probe_at', 'probe', 'tripped', 'paused')
+  'history_bytes', 'last_start', 'probe_at', 'probe', 'tripped', 'paused')
 if (tonumber(m[1]) or 0) > FORMAT then return {'newer', tonumber(m[1])} end
 local meta = {
   live = tonumber(m[2]) or 0, dead = tonumber(m[3]) or 0, bytes = tonumber(m[4]) or 0,
   unrouted = tonumber(m[5]) or 0, unrouted_bytes = tonumber(m[6]) or 0, history_bytes = tonumber(m[7]) or 0,
-  next_start = tonumber(m[8]) or 0, probe_at = tonumber(m[9]) or 0, probe = m[10] or '', tripped = m[11] or '',
+  last_start = tonumber(m[8]) or 0, probe_at = tonumber(m[9]) or 0, probe = m[10] or '', tripped = m[11] or '',
   paused = m[12] == '1',
 }
 
 local function save_meta()
   redis.call('HSET', KEYS[1], 'format', FORMAT, 'live', meta.live, 'dead', meta.dead, 'bytes', meta.bytes,
     'unrouted', meta.unrouted, 'unrouted_bytes', meta.unrouted_bytes, 'history_bytes', meta.history_bytes,
-    'next_start', meta.next_start, 'probe_at', meta.probe_at, 'probe', meta.probe, 'tripped', meta.tripped)
+    'last_start', meta.last_start, 'probe_at', meta.probe_at, 'probe', meta.probe, 'tripped', meta.tripped)
 end
 
 -- A full Redis refuses a script only at its first write, and only if that
@@ -78,3 +78,6 @@ local function earliest(schedule)
 end
 
 local function breaker_open(threshold) return threshold > 0 and meta.probe_at > 0 end
+
+-- From the last start, so that a changed rate applies at once.
+local function next_start(start_every) return start_every > 0 and meta.last_start + start_every or 0 end
