@@ -11,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/filestore"
@@ -61,8 +62,13 @@ func (c StoreConfig) newStore() (store.Store, error) {
 	return redisstore.Open(options)
 }
 
-// lastFileNote names the file store that was last used, for a later move to Redis.
-func lastFileNote() string { return dataFile("last-file") }
+// lastFileNote names the file store that was last used, for a later move to
+// Redis. Each command line has its own, since two services can share a data directory.
+func lastFileNote() string {
+	dir, _ := os.Getwd()
+	service := idempotency.Sum(append([]string{dir}, os.Args[1:]...)...)
+	return dataFile(fmt.Sprintf("last-file-%x", service[:6]))
+}
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
@@ -119,7 +125,7 @@ func (a *App) openFormer(stores *opened) (*delivery.Hub, error) {
 	}
 	var former opened
 	hub, err := former.open(StoreConfig{File: path})
-	if errors.Is(err, filestore.ErrLocked) && a.location.Import == "" {
+	if errors.Is(err, filestore.ErrLocked) && a.location.Import == "" && len(last) == 0 {
 		a.config.Log.Warn("not moving a file store into Redis, as another process is using it", zap.String("path", path))
 		return nil, nil
 	}

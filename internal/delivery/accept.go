@@ -71,6 +71,10 @@ func (e *Engine) Accept(ctx context.Context, r *Route, a Arrival) (Answer, error
 	admitted, err := e.admit(r, ev, true)
 	switch {
 	case r.Spool && !store.Answered(err):
+		if w != nil && e.hub.takeWaiter(id) == nil {
+			// It did land, and its attempt has an answer, or is forgetting it.
+			return <-w.answer, nil
+		}
 		return e.spool(r, *ev)
 	case err != nil:
 		return Answer{}, err

@@ -33,6 +33,12 @@ func (d *dispatcher) run() {
 	wake := d.hub.wakeChannel(r.Name)
 	want := store.Want{Route: r.Name, Token: event.NewToken(), Attempts: maxBatch}
 	for {
+		// A reload back to a store that is being emptied waits for the move to stop.
+		for d.hub.moving.Load() {
+			if !d.sleep(poll, nil) {
+				return
+			}
+		}
 		if !want.Repeated {
 			if token, ok := d.hub.unanswered.LoadAndDelete(r.Name); ok {
 				want.Token, want.Repeated = token.(string), true

@@ -68,7 +68,7 @@ const movePage = 256
 
 // step bounds one part of a move, and ends the move at a stop.
 func (m mover) step(do func(context.Context) error) error {
-	if m.isStopped() {
+	if m.isStopped() || !m.Former.Idle() {
 		return errors.New("the configuration was replaced")
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 4*StoreTimeout)
