@@ -6,7 +6,7 @@ GOLANGCI_LINT := $(CACHE)/bin/golangci-lint
 FUZZTIME ?= 30s
 DEMO_PORT ?= 8080
 
-.PHONY: build run demo test test-e2e test-build lint fuzz xcaddy redis-server test-tools golangci-lint
+.PHONY: build run demo test test-e2e test-build chaos lint fuzz xcaddy redis-server test-tools golangci-lint
 
 build:
 	go build -o bin/caddy ./cmd/caddy
@@ -34,6 +34,10 @@ test-e2e: redis-server
 # Builds outside the checkout, by xcaddy and from a clone of the last commit.
 test-build: redis-server
 	go test -race -count=1 -timeout 30m -v -tags build ./e2e
+
+# The crash ledger. CHAOS_FLAGS can override these flags, or pick a set-up: -run Ledger/sentinel
+chaos: build redis-server
+	GOGC=400 HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -count=1 -timeout 60m -v ./chaos -events 100000 -faults 100 -seed 1 $(CHAOS_FLAGS)
 
 lint: golangci-lint
 	"$(GOLANGCI_LINT)" run

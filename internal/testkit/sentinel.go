@@ -15,7 +15,11 @@ import (
 )
 
 // Durable are the arguments of a redis-server that fsyncs before it answers.
-var Durable = []string{"--appendonly", "yes", "--appendfsync", "always"}
+// It rewrites its log early, because replaying a long one makes a restart slow.
+var Durable = []string{
+	"--appendonly", "yes", "--appendfsync", "always",
+	"--auto-aof-rewrite-min-size", "4mb", "--auto-aof-rewrite-percentage", "40",
+}
 
 const masterName = "m"
 

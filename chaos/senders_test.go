@@ -1,0 +1,113 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hookguard/hookguard/internal/testkit"
+)
+
+const (
+	senderCount   = 32
+	senderTimeout = 2 * time.Second
+	senderBackoff = 100 * time.Millisecond
+	// One event in copyEvery is followed by a copy of itself, and one by a copy of any earlier event.
+	copyEvery = 20
+	noAnswer  = "no answer"
+)
+
+// senders post numbered events, each until it gets a 2xx.
+type senders struct {
+	addrs        []string
+	client       *http.Client
+	random       *rand.Rand
+	queue        chan int
+	released     int
+	unfinished   atomic.Int64
+	acknowledged []atomic.Bool
+
+	mu      sync.Mutex
+	answers map[string]int
+}
+
+func startSenders(t *testing.T, addrs []string, events int, random *rand.Rand) *senders {
+	s := &senders{
+		addrs: addrs, random: random, queue: make(chan int, 2*events),
+		client:       &http.Client{Timeout: senderTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: senderCount}},
+		acknowledged: make([]atomic.Bool, events), answers: map[string]int{},
+	}
+	var workers sync.WaitGroup
+	for turn := range senderCount {
+		workers.Go(func() { s.work(t.Context(), turn) })
+	}
+	t.Cleanup(func() {
+		close(s.queue)
+		workers.Wait()
+		s.client.CloseIdleConnections()
+	})
+	return s
+}
+
+// release lets the events before end go out.
+func (s *senders) release(end int) {
+	for ; s.released < end; s.released++ {
+		s.enqueue(s.released)
+		switch s.random.IntN(copyEvery) {
+		case 0:
+			s.enqueue(s.released)
+		case 1:
+			s.enqueue(s.random.IntN(s.released + 1))
+		}
+	}
+}
+
+func (s *senders) enqueue(n int) {
+	s.unfinished.Add(1)
+	s.queue <- n
+}
+
+func (s *senders) work(ctx context.Context, turn int) {
+	for n := range s.queue {
+		for ctx.Err() == nil {
+			turn++
+			answer := s.post(ctx, s.addrs[turn%len(s.addrs)], n)
+			s.mu.Lock()
+			s.answers[answer]++
+			s.mu.Unlock()
+			if strings.HasPrefix(answer, "2") {
+				s.acknowledged[n].Store(true)
+				break
+			}
+			time.Sleep(senderBackoff)
+		}
+		s.unfinished.Add(-1)
+	}
+}
+
+// post returns the answer's code and Hookguard-Status.
+func (s *senders) post(ctx context.Context, addr string, n int) string {
+	url := fmt.Sprintf("http://%s/%s?n=%d", addr, routeOf(n), n)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(payload(n)))
+	if err != nil {
+		return err.Error()
+	}
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := s.client.Do(req)
+	if err != nil {
+		return noAnswer
+	}
+	defer resp.Body.Close()
+	_, _ = io.Copy(io.Discard, resp.Body) // The status alone is the promise.
+	return fmt.Sprint(resp.StatusCode, " ", resp.Header.Get("Hookguard-Status"))
+}
+
+func payload(n int) string { return testkit.Payload(strconv.Itoa(n)) }
