@@ -52,11 +52,12 @@ func (s *Sentinel) startSentinel(master *Redis) {
 	s.t.Helper()
 	port, dir := FreePort(s.t), s.t.TempDir()
 	path := filepath.Join(dir, "sentinel.conf")
+	// A sentinel can take a second to reach a new master, and must not take it for dead by then.
 	must(s.t, os.WriteFile(path, fmt.Appendf(nil, `bind 127.0.0.1
 port %[1]d
 dir %[2]q
 sentinel monitor %[3]s %[4]s 2
-sentinel down-after-milliseconds %[3]s 1000
+sentinel down-after-milliseconds %[3]s 1800
 sentinel failover-timeout %[3]s 2000
 `, port, dir, masterName, strings.Replace(master.Addr, ":", " ", 1)), 0o600))
 	out := new(Output)
