@@ -5,8 +5,9 @@ GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CACHE)/bin/golangci-lint
 FUZZTIME ?= 30s
 DEMO_PORT ?= 8080
+BENCH ?= Standard|Options|LargeBodies|OneConnection|Backlog|MillionKeys|Uploads
 
-.PHONY: build run demo test test-e2e test-build chaos lint fuzz xcaddy redis-server test-tools golangci-lint
+.PHONY: build run demo test test-e2e test-build chaos bench soak lint fuzz xcaddy redis-server test-tools golangci-lint
 
 build:
 	go build -o bin/caddy ./cmd/caddy
@@ -38,6 +39,13 @@ test-build: redis-server
 # The crash ledger. CHAOS_FLAGS can override these flags, or pick a set-up: -run Ledger/sentinel
 chaos: build redis-server
 	GOGC=400 HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -count=1 -timeout 60m -v ./chaos -events 100000 -faults 100 -seed 1 $(CHAOS_FLAGS)
+
+# BENCH picks benchmarks by name. BENCH_FLAGS can add -rounds, -round, -soak and -profiles.
+bench: build redis-server
+	HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m -v ./bench $(BENCH_FLAGS)
+
+soak: BENCH = Soak
+soak: bench
 
 lint: golangci-lint
 	"$(GOLANGCI_LINT)" run

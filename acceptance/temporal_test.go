@@ -122,7 +122,9 @@ func TestTemporal(t *testing.T) {
 	// With one attempt allowed, an outage that spent it would leave a dead letter.
 	early := eventID(c.Post(hook, kit.Payload("early")).Want(t, http.StatusAccepted, "queued"))
 	assert.Equal(t, "unavailable", awaitAttempts(t, c, early, 1).Attempts[0].Outcome)
+	assert.Contains(t, command(t, c, 2, "doctor"), addr)
 	s := startTemporal(t, port)
+	assert.Regexp(t, `ok +upstream of n8n`, command(t, c, 0, "doctor"))
 	c.AwaitState(early, "delivered")
 	s.wantOneRun(t, early)
 

@@ -34,8 +34,11 @@ func closeIdle(handler caddyhttp.MiddlewareHandler) {
 // Addresses implements delivery.Dialer. It leaves out those that depend on a request.
 func (n *nested) Addresses() (addresses []string) {
 	eachHandler(n.routes, func(handler caddyhttp.MiddlewareHandler) {
-		if proxy, ok := handler.(*reverseproxy.Handler); ok {
-			for _, upstream := range proxy.Upstreams {
+		switch handler := handler.(type) {
+		case *Temporal:
+			addresses = append(addresses, handler.starter.Address)
+		case *reverseproxy.Handler:
+			for _, upstream := range handler.Upstreams {
 				if address, err := resolve("upstream", upstream.Dial); err == nil {
 					addresses = append(addresses, address)
 				}

@@ -33,7 +33,7 @@ func statusCommand(target Target) *cobra.Command {
 					state = "paused"
 				}
 				unwell = unwell || state != "running" || r.Breaker == "open" || r.Dead > 0
-				rows = append(rows, []string{r.Name, state, r.Breaker, fmt.Sprint(r.Pending-r.Held-r.Delivering), fmt.Sprint(r.Delivering),
+				rows = append(rows, []string{r.Name, state, r.Breaker, fmt.Sprint(r.Pending - r.Held - r.Delivering), fmt.Sprint(r.Delivering),
 					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String()})
 			}
 			if err := show(cmd, list, func(w io.Writer) { table(w, rows) }); err != nil || !check || !unwell {

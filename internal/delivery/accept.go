@@ -53,6 +53,8 @@ type Arrival struct {
 	Body         []byte
 	// Hold keeps the event back until a person approves it.
 	Hold bool
+	// Stored, if set, is called before the wait for a result, when Accept no longer needs the body.
+	Stored func()
 }
 
 // Accept claims and stores an event, and waits for its result as long as the
@@ -89,6 +91,9 @@ func (e *Engine) Accept(ctx context.Context, r *Route, a Arrival) (Answer, error
 	case a.Hold || admitted.Blocked || admitted.Queue >= r.Wait || !admitted.Started && e.isStopped():
 		e.hub.tell(Answer{Result: Queued, ID: id})
 	}
+	if a.Stored != nil {
+		a.Stored()
+	}
 	return e.await(ctx, id, slot, w), nil
 }
 
@@ -116,9 +121,10 @@ func newEvent(r *Route, a Arrival) *event.Event {
 
 // admit stores an event and sets its work going.
 func (e *Engine) admit(r *Route, ev *event.Event, mayStart bool) (store.Admitted, error) {
-	mayStart = mayStart && e.reserve()
-	if mayStart {
+	queue := e.hub.queue(r.Name)
+	if mayStart = mayStart && !queue.full() && e.reserve(); mayStart {
 		defer e.work.Done()
+		defer queue.carry(ev.Size)()
 	}
 	admitted, err := call(e, r.Name, func(ctx context.Context) (store.Admitted, error) {
 		return e.claim(ctx, r, store.Admission{Event: ev, Start: mayStart})
@@ -130,11 +136,15 @@ func (e *Engine) admit(r *Route, ev *event.Event, mayStart bool) (store.Admitted
 	case admitted.Started:
 		started := *ev
 		started.State = event.Delivering
-		e.work.Go(func() { e.attempt(r, store.Job{Event: &started}) })
+		putDown := queue.carry(ev.Size)
+		e.work.Go(func() {
+			defer putDown()
+			e.attempt(r, store.Job{Event: &started})
+		})
 	case ev.State == event.Held:
 		e.Log.Info("held for approval", about(ev)...)
 	default:
-		e.hub.wake(r.Name)
+		queue.wake()
 	}
 	return admitted, err
 }

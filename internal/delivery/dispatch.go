@@ -22,16 +22,16 @@ const (
 type dispatcher struct {
 	*Engine
 	route  *Route
+	queue  *queue
 	chores atomic.Int32
 }
 
 func (d *dispatcher) run() {
 	r := d.route
-	defer d.hub.wake(r.Name) // in case it took a wake that was meant for its successor
+	defer d.queue.wake() // in case it took a wake that was meant for its successor
 	// Only other instances' leftovers need polling: local work wakes the dispatcher.
 	poll := min(time.Second, r.Limits.Lease/4)
-	wake := d.hub.wakeChannel(r.Name)
-	want := store.Want{Route: r.Name, Token: event.NewToken(), Attempts: maxBatch}
+	want := store.Want{Route: r.Name, Token: event.NewToken()}
 	for {
 		// A reload back to a store that is being emptied waits for the move to stop.
 		for d.hub.moving.Load() {
@@ -44,7 +44,11 @@ func (d *dispatcher) run() {
 				want.Token, want.Repeated = token.(string), true
 			}
 		}
-		want.Chores = maxChores - int(d.chores.Load())
+		want.Attempts, want.Chores = maxBatch, maxChores-int(d.chores.Load())
+		if d.queue.full() {
+			// The call goes out all the same: a silence would pass for an outage of the store.
+			want.Attempts, want.Chores = 0, 0
+		}
 		batch, err := call(d.Engine, r.Name, func(ctx context.Context) (store.Batch, error) {
 			return d.store.Lease(ctx, r.Limits, want)
 		})
@@ -67,7 +71,10 @@ func (d *dispatcher) run() {
 		for _, job := range batch.Jobs {
 			d.start(job)
 		}
-		if !d.sleep(min(batch.Next, poll), wake) {
+		if want.Attempts == 0 {
+			batch.Next = store.Never
+		}
+		if !d.sleep(min(batch.Next, poll), d.queue.woken) {
 			return
 		}
 	}
@@ -75,14 +82,19 @@ func (d *dispatcher) run() {
 
 // start runs a job even if the engine has just stopped, since its lease is already taken.
 func (d *dispatcher) start(job store.Job) {
+	putDown := d.queue.carry(job.Event.Size)
 	if job.Event.State == event.Delivering {
-		d.work.Go(func() { d.attempt(d.route, job) })
+		d.work.Go(func() {
+			defer putDown()
+			d.attempt(d.route, job)
+		})
 		return
 	}
 	d.chores.Add(1)
 	d.work.Go(func() {
 		d.chore(d.route, job.Event)
 		d.chores.Add(-1)
-		d.hub.wake(d.route.Name)
+		putDown()
+		d.queue.wake()
 	})
 }

@@ -91,7 +91,7 @@ func (e *Engine) Store() store.Store { return e.store }
 func (e *Engine) Start() {
 	for _, r := range e.Routes {
 		e.Metrics.AddRoute(r.Name)
-		e.spawn((&dispatcher{Engine: e, route: r}).run)
+		e.spawn((&dispatcher{Engine: e, route: r, queue: e.hub.queue(r.Name)}).run)
 	}
 	for _, channel := range alert.Names(e.Alerts.Channels) {
 		e.Metrics.AddChannel(channel)

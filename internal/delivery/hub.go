@@ -15,7 +15,7 @@ type Hub struct {
 	store store.Store
 
 	mu      sync.Mutex
-	wakes   map[string]chan struct{}
+	queues  map[string]*queue
 	waiters map[event.ID]*waiter
 	// unanswered holds, by route, the token of a Lease that a stopped dispatcher never heard back from.
 	unanswered sync.Map
@@ -32,7 +32,7 @@ type Hub struct {
 
 // NewHub returns a hub on the given store.
 func NewHub(s store.Store) *Hub {
-	return &Hub{store: s, wakes: map[string]chan struct{}{}, waiters: map[event.ID]*waiter{}}
+	return &Hub{store: s, queues: map[string]*queue{}, waiters: map[event.ID]*waiter{}}
 }
 
 // Idle reports whether no engine works on the store.
@@ -41,20 +41,43 @@ func (h *Hub) Idle() bool { return h.engines.Load() == 0 }
 // Store returns the hub's store.
 func (h *Hub) Store() store.Store { return h.store }
 
-func (h *Hub) wakeChannel(route string) chan struct{} {
+func (h *Hub) queue(route string) *queue {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.wakes[route] == nil {
-		h.wakes[route] = make(chan struct{}, 1)
+	if h.queues[route] == nil {
+		h.queues[route] = &queue{woken: make(chan struct{}, 1)}
 	}
-	return h.wakes[route]
+	return h.queues[route]
 }
 
-// wake has a route's dispatcher look for work.
-func (h *Hub) wake(route string) {
+func (h *Hub) wake(route string) { h.queue(route).wake() }
+
+// maxCarried is the size of a route's events in hand at which a process takes no more.
+const maxCarried = 128 << 20
+
+// queue is this process's side of a route's schedule.
+type queue struct {
+	woken   chan struct{}
+	carried atomic.Int64
+}
+
+// wake has the route's dispatcher look for work.
+func (q *queue) wake() {
 	select {
-	case h.wakeChannel(route) <- struct{}{}:
+	case q.woken <- struct{}{}:
 	default:
+	}
+}
+
+func (q *queue) full() bool { return q.carried.Load() >= maxCarried }
+
+// carry counts an event's size while a worker has it in memory.
+func (q *queue) carry(size int64) (putDown func()) {
+	q.carried.Add(size)
+	return func() {
+		if left := q.carried.Add(-size); left < maxCarried && left+size >= maxCarried {
+			q.wake()
+		}
 	}
 }
 

@@ -105,7 +105,9 @@ var noPreset provider.Preset
 func (g *Gate) Refuse(w http.ResponseWriter, err error) {
 	g.refusalWarning.Do(func() { g.Log.Error("refusing events", zap.Error(err)) })
 	detail, retryAfter := "the store is unavailable", "5"
-	if store.Answered(err) {
+	if errors.Is(err, errNoRoom) {
+		detail = err.Error()
+	} else if store.Answered(err) {
 		detail, retryAfter = err.Error(), "30"
 	}
 	g.mark(w, resultRefused)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 
@@ -29,8 +30,8 @@ func (t Token) read(w http.ResponseWriter, r *http.Request, limit int64) ([]byte
 		problem.Write(w, http.StatusMethodNotAllowed, "use POST")
 		return nil, false
 	}
-	body, err := ReadBody(w, r, limit)
-	if invalid, ok := errors.AsType[*Error](err); ok {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if invalid, ok := errors.AsType[*Error](unreadable(err)); ok {
 		problem.Write(w, invalid.Status, invalid.Detail)
 		return nil, false
 	}

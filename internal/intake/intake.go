@@ -35,6 +35,7 @@ type Gate struct {
 	Log     *zap.Logger
 	Metrics *metrics.Set
 
+	uploads  uploads
 	provider *provider.Provider
 	// signer is the sender of every verified event.
 	signer idempotency.Digest
@@ -55,6 +56,7 @@ func NewGate(r *delivery.Route, log *zap.Logger, m *metrics.Set) *Gate {
 		Log:       log.With(zap.String("route", r.Name)),
 		Metrics:   m,
 
+		uploads:           newUploads(),
 		missingKeyWarning: rate.Sometimes{Interval: time.Minute},
 		signatureWarning:  rate.Sometimes{Interval: time.Minute},
 		refusalWarning:    rate.Sometimes{Interval: 10 * time.Second},
@@ -110,7 +112,8 @@ func (g *Gate) serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request,
 		w.Header().Set("Allow", strings.Join(g.Methods, ", "))
 		return false, &Error{http.StatusMethodNotAllowed, "this route takes only signed events, by " + strings.Join(g.Methods, " or ")}
 	}
-	body, err := ReadBody(w, r, g.Route.MaxBody)
+	body, release, err := g.uploads.read(w, r, g.Route.MaxBody)
+	defer release()
 	if err != nil {
 		return false, err
 	}
@@ -125,6 +128,7 @@ func (g *Gate) serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request,
 	if err != nil {
 		return false, err
 	}
+	arrival.Stored = release
 	answer, err := e.Accept(r.Context(), g.Route, arrival)
 	if err == nil {
 		g.answer(w, answer)
@@ -141,6 +145,11 @@ func (g *Gate) allows(client string) bool {
 }
 
 func (g *Gate) arrival(r *http.Request, origin Origin, body []byte) (delivery.Arrival, error) {
+	release, err := g.uploads.decode(r, body)
+	if err != nil {
+		return delivery.Arrival{}, err
+	}
+	defer release()
 	identity, err := g.identify(r, body)
 	if err != nil {
 		return delivery.Arrival{}, err
@@ -151,6 +160,7 @@ func (g *Gate) arrival(r *http.Request, origin Origin, body []byte) (delivery.Ar
 	if g.Hold != nil {
 		r.Body = io.NopCloser(bytes.NewReader(body)) // a matcher may read it
 		a.Hold = g.Hold(r)
+		r.Body = http.NoBody
 	}
 	// Copies under one scope have shown the same credentials. Without any, only the address tells senders apart.
 	if g.signs() {

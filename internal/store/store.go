@@ -7,6 +7,7 @@ package store
 
 import (
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -177,7 +178,7 @@ const (
 	ClaimSlot
 	// IgnoreSlot never touches the slot.
 	IgnoreSlot
-	// DropEvent, which only a Source knows, deletes the event and frees its slot in place of the change.
+	// DropEvent deletes the event and frees its slot in place of the change. Only a Source knows it.
 	DropEvent
 )
 
@@ -254,5 +255,5 @@ func (s Stats) Undelivered() int64 {
 // KeyTag is the fixed-length name under which a key is indexed.
 func KeyTag(key string) string {
 	sum := idempotency.Sum(key)
-	return fmt.Sprintf("%x", sum[:12])
+	return hex.EncodeToString(sum[:12])
 }

@@ -139,6 +139,9 @@ func (c *Caddy) Restart() {
 	c.Start()
 }
 
+// Pid returns the running Caddy's process id.
+func (c *Caddy) Pid() int { return c.proc.cmd.Process.Pid }
+
 // Signal sends sig to the running Caddy.
 func (c *Caddy) Signal(sig os.Signal) {
 	c.t.Helper()

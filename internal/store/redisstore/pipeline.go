@@ -15,6 +15,8 @@ const (
 	maxPipeline = 256
 	// A larger command travels alone, so that it holds up no others.
 	maxSharedBytes = 256 << 10
+	// maxPipelineBytes keeps the scripts of one pipeline from holding up Redis.
+	maxPipelineBytes = 4 << 20
 	// pipelineTimeout ends a pipeline whose callers have given up.
 	pipelineTimeout = 2500 * time.Millisecond
 	replicaTimeout  = 2 * time.Second
@@ -99,9 +101,9 @@ func (s *Store) drain(l *lane, barrier string) {
 func (l *lane) take() (commands []*command) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.waiting) > 0 && len(commands) < maxPipeline {
+	for bytes := 0; len(l.waiting) > 0 && len(commands) < maxPipeline && bytes < maxPipelineBytes; {
 		if c := l.waiting[0]; c.ctx.Err() == nil {
-			commands = append(commands, c)
+			commands, bytes = append(commands, c), bytes+size(c.args)
 		}
 		l.waiting[0], l.waiting = nil, l.waiting[1:]
 	}
@@ -110,9 +112,13 @@ func (l *lane) take() (commands []*command) {
 }
 
 func (s *Store) send(ctx context.Context, barrier string, commands []*command) {
-	s.pipe(ctx, barrier, commands, (*redis.Script).EvalSha)
-	var unknown []*command
-	for _, c := range commands {
+	s.run(ctx, barrier, merge(commands))
+}
+
+func (s *Store) run(ctx context.Context, barrier string, calls []*call) {
+	s.pipe(ctx, barrier, calls, (*redis.Script).EvalSha)
+	var unknown, apart []*call
+	for _, c := range calls {
 		if c.err != nil && redis.HasErrorPrefix(c.err, "NOSCRIPT") {
 			unknown = append(unknown, c)
 		}
@@ -120,14 +126,23 @@ func (s *Store) send(ctx context.Context, barrier string, commands []*command) {
 	if len(unknown) > 0 {
 		s.pipe(ctx, barrier, unknown, (*redis.Script).Eval)
 	}
-	for _, c := range commands {
-		close(c.done)
+	for _, c := range calls {
+		if !c.refusedTogether() {
+			c.answer()
+			continue
+		}
+		for _, alone := range c.commands {
+			apart = append(apart, &call{commands: []*command{alone}})
+		}
+	}
+	if len(apart) > 0 {
+		s.run(ctx, barrier, apart)
 	}
 }
 
 type evaluator func(*redis.Script, context.Context, redis.Scripter, []string, ...any) *redis.Cmd
 
-func (s *Store) pipe(ctx context.Context, barrier string, commands []*command, eval evaluator) {
+func (s *Store) pipe(ctx context.Context, barrier string, calls []*call, eval evaluator) {
 	var (
 		node redis.Cmdable = s.client
 		err  error
@@ -139,12 +154,13 @@ func (s *Store) pipe(ctx context.Context, barrier string, commands []*command, e
 	}
 	if err == nil {
 		pipe := node.Pipeline()
-		for _, c := range commands {
-			c.result = eval(c.script, ctx, pipe, []string{c.key}, c.args...)
+		for _, c := range calls {
+			first := c.commands[0]
+			c.result = eval(first.script, ctx, pipe, []string{first.key}, c.args()...)
 		}
 		err = s.exec(ctx, pipe, barrier)
 	}
-	for _, c := range commands {
+	for _, c := range calls {
 		if c.err = err; c.result != nil && c.result.Err() != nil {
 			c.err = c.result.Err()
 		}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"embed"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -41,8 +43,8 @@ func luaSource(name string) string {
 }
 
 func routeScript(name string) *redis.Script {
-	constants := fmt.Sprintf("local FORMAT, MAX_KNOWN_PATHS, PROBE_CANDIDATES, MAX_BATCH_BYTES, MAX_TRIM, MAX_REVIEWS = %d, %d, %d, %d, %d, %d\n",
-		store.Format, store.MaxKnownPaths, store.ProbeCandidates, store.MaxBatchBytes, store.MaxTrim, store.MaxReviews)
+	constants := fmt.Sprintf("local FORMAT, MAX_KNOWN_PATHS, PROBE_CANDIDATES, MAX_BATCH_BYTES, MAX_TRIM, MAX_REVIEWS, SERIAL_LEN = %d, %d, %d, %d, %d, %d, %d\n",
+		store.Format, store.MaxKnownPaths, store.ProbeCandidates, store.MaxBatchBytes, store.MaxTrim, store.MaxReviews, event.SerialLen)
 	return redis.NewScript(constants + luaSource("prelude") + luaSource(name))
 }
 
@@ -125,6 +127,15 @@ func micros(d time.Duration) int64 {
 		return -1
 	}
 	return d.Microseconds()
+}
+
+// packed makes one argument of several numbers, which saves Redis from parsing each.
+func packed(numbers ...int64) []byte {
+	doubles := make([]byte, 0, 8*len(numbers))
+	for _, n := range numbers {
+		doubles = binary.LittleEndian.AppendUint64(doubles, math.Float64bits(float64(n)))
+	}
+	return doubles
 }
 
 func slotName(slot idempotency.Digest) string { return base64.RawURLEncoding.EncodeToString(slot[:]) }

@@ -27,10 +27,9 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 		return store.Admitted{}, err
 	}
 	r, err := s.change(ctx, admitScript, e.ID.Route(),
-		e.ID.Serial(), string(e.State), string(e.Cause), e.Token, slotName(e.Slot), e.Holder(nil).Encode(), store.KeyTag(e.Key), e.Path[:],
-		e.Size, a.Start, slotName(e.SideSlot()), !a.NoClaim,
-		micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes,
-		l.Concurrency, micros(l.StartEvery), l.Breaker.Threshold,
+		e.ID.Serial(), string(e.State), string(e.Cause), e.Token, slotName(e.Slot), slotName(e.SideSlot()), e.Holder(nil).Encode(),
+		store.KeyTag(e.Key), e.Path[:], e.Size, a.Start, !a.NoClaim,
+		packed(micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes, int64(l.Concurrency), micros(l.StartEvery), int64(l.Breaker.Threshold)),
 		e.Envelope.Encode(), progress, e.Body)
 	if err != nil {
 		return store.Admitted{}, err
@@ -83,8 +82,9 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	}
 	r, err := s.change(ctx, applyScript, e.ID.Route(),
 		e.ID.Serial(), c.Expect, e.Token, string(e.State), string(e.Cause), slotName(e.Slot), e.Holder(c.Reply).Encode(), e.Path[:],
-		e.Tries, e.Unrouted, micros(c.Delay), int(c.Slot), max(c.Window.Milliseconds(), 1), c.Forget, string(c.Signal),
-		l.History, l.HistoryBytes, l.Breaker.Threshold, micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval)),
+		e.Tries, e.Unrouted, int(c.Slot), max(c.Window.Milliseconds(), 1), c.Forget, string(c.Signal),
+		packed(micros(c.Delay), l.History, l.HistoryBytes,
+			int64(l.Breaker.Threshold), micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval))),
 		progress, review)
 	if err != nil {
 		return store.Applied{}, err

@@ -87,7 +87,7 @@ end
 if #serials > 0 then
   redis.call('RPUSH', batch_key, unpack(serials))
   redis.call('PEXPIRE', batch_key, math.ceil(lease / 1000))
-  save_meta()
+  save()
 end
 
 local next_at = math.huge

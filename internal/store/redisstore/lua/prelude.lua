@@ -12,6 +12,25 @@ end
 local function number() return tonumber(text()) end
 local function flag() return text() == '1' end
 
+-- Runs a step for each group of the remaining arguments. Returns {'each', reply, reply, ...}.
+local function each(step)
+  local replies = {'each'}
+  while ARGV[cursor + 1] do replies[#replies + 1] = step() end
+  return replies
+end
+
+-- Returns the next n arguments.
+local function texts(n)
+  cursor = cursor + n
+  return unpack(ARGV, cursor - n + 1, cursor)
+end
+
+-- Returns the numbers in the next argument, where each takes the 8 bytes of a double.
+local function numbers()
+  local packed = text()
+  return struct.unpack('<' .. string.rep('d', #packed / 8), packed)
+end
+
 local now = number()
 if now == 0 then
   local clock = redis.call('TIME')
@@ -28,7 +47,28 @@ local meta = {
   paused = m[12] == '1',
 }
 
-local function save_meta()
+-- One command for each sorted set costs much less than one for each member. These
+-- changes wait for flush, which removes first: between two, change an event once only.
+local additions, removals = {}, {}
+
+local function add(set, score, member)
+  local list = additions[set] or {}
+  additions[set], list[#list + 1], list[#list + 2] = list, score, member
+end
+
+local function remove(set, member)
+  local list = removals[set] or {}
+  removals[set], list[#list + 1] = list, member
+end
+
+local function flush()
+  for set, members in pairs(removals) do redis.call('ZREM', base .. set, unpack(members)) end
+  for set, members in pairs(additions) do redis.call('ZADD', base .. set, unpack(members)) end
+  additions, removals = {}, {}
+end
+
+local function save()
+  flush()
   redis.call('HSET', KEYS[1], 'format', FORMAT, 'live', meta.live, 'dead', meta.dead, 'bytes', meta.bytes,
     'unrouted', meta.unrouted, 'unrouted_bytes', meta.unrouted_bytes, 'history_bytes', meta.history_bytes,
     'last_start', meta.last_start, 'probe_at', meta.probe_at, 'probe', meta.probe, 'tripped', meta.tripped)
@@ -48,8 +88,15 @@ local function read_event(serial, with_body)
     'size', 'envelope', 'progress', 'expired', with_body and 'body' or '')
 end
 
-local function index(name, serial, sign)
-  if sign > 0 then redis.call('ZADD', base .. name, 0, serial) else redis.call('ZREM', base .. name, serial) end
+-- Redis is slow to turn a number into text, and a batch uses the same few times over and over.
+local stamps = {}
+local function stamp(time)
+  stamps[time] = stamps[time] or string.format('%.0f', time)
+  return stamps[time]
+end
+
+local function index(set, member, sign)
+  if sign > 0 then add(set, '0', member) else remove(set, member) end
 end
 
 -- Enters an event in the indexes and counters of its state, or with sign -1 takes it out.
@@ -57,7 +104,7 @@ local function account(serial, state, cause, size, unrouted, sign)
   index('in:' .. state, serial, sign)
   if finished(state) then
     meta.history_bytes = meta.history_bytes + sign * size
-    if sign > 0 then redis.call('ZADD', base .. 'history', now, serial) else redis.call('ZREM', base .. 'history', serial) end
+    if sign > 0 then add('history', stamp(now), serial) else remove('history', serial) end
     return
   end
   meta.bytes = meta.bytes + sign * size

@@ -1,0 +1,118 @@
+package intake
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// smallBody is how much of a body is read without asking for room.
+	smallBody = 64 << 10
+	// uploadRoom is how many bytes of larger bodies a route holds on their way to the store.
+	uploadRoom = 128 << 20
+	// patience is how long an upload waits for room, and then how long each uploadStep of it may take.
+	patience   = 10 * time.Second
+	uploadStep = 256 << 10
+	// maxDecoding is how many large or compressed bodies a route reads keys from at once. That takes copies of them.
+	maxDecoding = 2
+)
+
+var errNoRoom = errors.New("too many large bodies are being received at once")
+
+// uploads bounds the memory that one route's senders can take.
+type uploads struct {
+	room, decoding *semaphore.Weighted
+}
+
+func newUploads() uploads {
+	return uploads{room: semaphore.NewWeighted(uploadRoom), decoding: semaphore.NewWeighted(maxDecoding)}
+}
+
+// take waits for its turn. The result gives the share back, and may be called again.
+func take(r *http.Request, from *semaphore.Weighted, share int64) (release func(), _ error) {
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	if from.Acquire(ctx, share) != nil {
+		return nil, errNoRoom
+	}
+	return sync.OnceFunc(func() { from.Release(share) }), nil
+}
+
+// read returns a whole body of at most limit bytes. The caller releases its room, also after an error.
+func (u uploads) read(w http.ResponseWriter, r *http.Request, limit int64) (_ []byte, release func(), _ error) {
+	release = func() {}
+	if r.ContentLength > limit {
+		return nil, release, unreadable(&http.MaxBytesError{Limit: limit})
+	}
+	var body bytes.Buffer
+	body.Grow(int(min(max(r.ContentLength, 0), smallBody)) + bytes.MinRead)
+	source := http.MaxBytesReader(w, r.Body, limit)
+	if _, err := io.CopyN(&body, source, smallBody+1); err != nil {
+		return body.Bytes(), release, unreadable(err)
+	}
+
+	size := limit
+	if r.ContentLength > 0 {
+		size = r.ContentLength
+	}
+	taken, err := take(r, u.room, min(size, uploadRoom))
+	if err != nil {
+		return nil, release, err
+	}
+	body.Grow(max(int(r.ContentLength)-body.Len(), 0) + bytes.MinRead)
+	err = readSteadily(w, &body, source)
+	return body.Bytes(), taken, unreadable(err)
+}
+
+var errStalled = errors.New("stalled")
+
+// readSteadily cuts off a sender who would keep the room from others.
+func readSteadily(w http.ResponseWriter, body *bytes.Buffer, source io.Reader) (err error) {
+	cut := make(chan struct{})
+	// A deadline that was set ahead would replace a stricter one of the server's.
+	stall := time.AfterFunc(patience, func() {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now()) // all of Caddy's protocols have one
+		close(cut)
+	})
+	for {
+		_, err = io.CopyN(body, source, uploadStep)
+		if !stall.Stop() {
+			<-cut
+			return errStalled
+		}
+		if err != nil {
+			return err
+		}
+		stall.Reset(patience)
+	}
+}
+
+// unreadable turns the error that ended a body into the sender's answer, or nil.
+func unreadable(err error) error {
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return &Error{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", tooLarge.Limit)}
+	}
+	switch err { //nolint:errorlint // a wrapped EOF is a broken connection
+	case nil, io.EOF:
+		return nil
+	case errStalled:
+		return &Error{http.StatusRequestTimeout, fmt.Sprintf("the upload stalled: each %d KiB must come within %s", uploadStep>>10, patience)}
+	}
+	return &Error{http.StatusBadRequest, "the upload broke off before the body was complete"}
+}
+
+// decode waits for a turn to read the key of a body that is, or may turn out to be, large.
+func (u uploads) decode(r *http.Request, body []byte) (release func(), _ error) {
+	if len(body) <= smallBody && r.Header.Get("Content-Encoding") == "" {
+		return func() {}, nil
+	}
+	return take(r, u.decoding, 1)
+}

@@ -1,0 +1,60 @@
+package redisstore
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// call is one run of a script, for one command or for several.
+type call struct {
+	commands []*command
+	result   *redis.Cmd
+	err      error
+}
+
+// takesMany reports whether a script runs a step for each group of arguments
+// after the time. Its steps share the reading and writing of counters and indexes.
+func takesMany(script *redis.Script) bool { return script == admitScript || script == applyScript }
+
+// merge may reorder commands, as their callers all wait at once.
+func merge(commands []*command) (calls []*call) {
+	for _, c := range commands {
+		i := slices.IndexFunc(calls, func(other *call) bool { return other.commands[0].script == c.script })
+		if i < 0 || !takesMany(c.script) {
+			i, calls = len(calls), append(calls, new(call))
+		}
+		calls[i].commands = append(calls[i].commands, c)
+	}
+	return calls
+}
+
+func (c *call) args() []any {
+	first := c.commands[0].args
+	args := append(make([]any, 0, len(c.commands)*len(first)), first...)
+	for _, command := range c.commands[1:] {
+		args = append(args, command.args[1:]...)
+	}
+	return args
+}
+
+// refusedTogether reports whether a full Redis has refused, untouched, commands of which it may take some.
+func (c *call) refusedTogether() bool {
+	return len(c.commands) > 1 && c.err != nil && strings.Contains(c.err.Error(), "OOM ")
+}
+
+// answer gives each command its own part of the result.
+func (c *call) answer() {
+	var parts reply
+	if c.err == nil && takesMany(c.commands[0].script) {
+		parts, _ = c.result.Val().([]any)
+	}
+	for i, command := range c.commands {
+		command.result, command.err = c.result, c.err
+		if len(parts) > 0 && parts.text(0) == "each" {
+			command.result = redis.NewCmdResult(parts[i+1], nil)
+		}
+		close(command.done)
+	}
+}
