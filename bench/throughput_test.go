@@ -15,7 +15,7 @@ import (
 
 var (
 	roundTime = flag.Duration("round", 5*time.Second, "how long each round sends")
-	profiles  = flag.String("profiles", "", "a directory for Caddy's CPU profile of each case")
+	profiles  = flag.String("profiles", "", "a directory for Caddy's CPU and allocation profiles of each case")
 )
 
 type speedCase struct {
@@ -127,5 +127,9 @@ func (r *rig) profile(c speedCase) (save func()) {
 		taken <- r.caddy.Admin(http.MethodGet, fmt.Sprintf("/debug/pprof/profile?seconds=%.0f", roundTime.Seconds()), "").Body
 	}()
 	name := regexp.MustCompile(`\W+`).ReplaceAllString(r.b.Name()+" "+c.title(), "-")
-	return func() { require.NoError(r.b, os.WriteFile(filepath.Join(*profiles, name+".pprof"), []byte(<-taken), 0o600)) }
+	return func() {
+		for suffix, profile := range map[string]string{".cpu": <-taken, ".allocs": r.caddy.Admin(http.MethodGet, "/debug/pprof/allocs", "").Body} {
+			require.NoError(r.b, os.WriteFile(filepath.Join(*profiles, name+suffix), []byte(profile), 0o600))
+		}
+	}
 }

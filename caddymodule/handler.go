@@ -137,6 +137,9 @@ func (h *Handler) provision(ctx caddy.Context) error {
 	if h.upstream, err = h.app.newNested(ctx, deliver); err != nil {
 		return fmt.Errorf("deliver: %w", err)
 	}
+	if h.Deliver == nil {
+		streamline(deliver, route.Limits.Concurrency)
+	}
 	route.Upstream = h.upstream
 	if h.OnFailure != nil {
 		if route.OnFailure, err = h.app.newNested(ctx, h.OnFailure); err != nil {

@@ -85,7 +85,7 @@ func (n *nested) Send(ctx context.Context, stored event.Request, body []byte, ke
 	if err != nil {
 		return delivery.Exchange{Err: err, Unsent: true}
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, storedBodyKey{}, body))
 	defer cancel(nil)
 	wire := &wireWatch{cancel: cancel, replayable: isReplayable(r)}
 	w := &recorder{header: http.Header{}, keep: keep}

@@ -21,16 +21,6 @@ func eachHandler(handler caddyhttp.MiddlewareHandler, visit func(caddyhttp.Middl
 	}
 }
 
-// closeIdle drops the upstream connections of a replaced configuration, which
-// reverse_proxy would keep for minutes.
-func closeIdle(handler caddyhttp.MiddlewareHandler) {
-	if proxy, ok := handler.(*reverseproxy.Handler); ok {
-		if transport, ok := proxy.Transport.(*reverseproxy.HTTPTransport); ok && transport.Transport != nil {
-			transport.Transport.CloseIdleConnections()
-		}
-	}
-}
-
 // Addresses implements delivery.Dialer. It leaves out those that depend on a request.
 func (n *nested) Addresses() (addresses []string) {
 	eachHandler(n.routes, func(handler caddyhttp.MiddlewareHandler) {

@@ -76,10 +76,12 @@ func (rd Reader) Identify(r *http.Request, body []byte) (Identity, error) {
 	if m.isJSON && len(rd.Volatile) > 0 {
 		m.fingerprint = digest(without(m.content, rd.Volatile))
 	}
-	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); !m.isJSON && strings.HasPrefix(kind, "multipart/") {
-		// Clients pick a new boundary for every try.
-		m.boundary = params["boundary"]
-		m.fingerprint = digest(bytes.ReplaceAll(m.content, []byte("--"+m.boundary), []byte("--")))
+	if !m.isJSON {
+		if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); strings.HasPrefix(kind, "multipart/") {
+			// Clients pick a new boundary for every try.
+			m.boundary = params["boundary"]
+			m.fingerprint = digest(bytes.ReplaceAll(m.content, []byte("--"+m.boundary), []byte("--")))
+		}
 	}
 	id := Identity{Fingerprint: m.fingerprint}
 

@@ -20,8 +20,17 @@ var expiredLease = result{
 	problem: "the instance that ran this attempt stopped before it stored the result",
 }
 
+// growStack gives a new goroutine the stack that reverse_proxy needs, while that is still cheap to move.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [16 << 10]byte
+	return frame[i]
+}
+
 // attempt tries a leased event once and stores what follows.
 func (e *Engine) attempt(r *Route, job store.Job) {
+	growStack(0)
 	ev := job.Event
 	defer e.keepLease(r, ev)()
 	w := e.hub.waiter(ev.ID)

@@ -37,7 +37,8 @@ func (s *Store) Get(ctx context.Context, id event.ID) (*event.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decodeEvent(id, r.list(1))
+	stored, err := decodeEvent(id, r.list(1))
+	return stored.Event, err
 }
 
 func stateIndex(state event.State) string       { return "in:" + string(state) }
@@ -58,11 +59,11 @@ func (s *Store) List(ctx context.Context, q store.Query) ([]*event.Event, error)
 	}
 	var events []*event.Event
 	for i := 1; i < len(r); i += 2 {
-		e, err := decodeEvent(event.JoinID(q.Route, r.text(i)), r.list(i+1))
+		stored, err := decodeEvent(event.JoinID(q.Route, r.text(i)), r.list(i+1))
 		if err != nil {
 			return nil, err
 		}
-		events = append(events, e)
+		events = append(events, stored.Event)
 	}
 	return events, nil
 }

@@ -4,11 +4,7 @@ import (
 	"context"
 	"embed"
 	"encoding/base64"
-	"encoding/binary"
-	"encoding/json"
 	"fmt"
-	"math"
-	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -16,7 +12,6 @@ import (
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
-	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 //go:embed lua/*.lua
@@ -100,12 +95,8 @@ func (r reply) text(i int) string {
 }
 
 func (r reply) number(i int) int64 {
-	if n, ok := r[i].(int64); ok {
-		return n
-	}
-	// Redis may write a Lua number with an exponent.
-	n, _ := strconv.ParseFloat(r.text(i), 64)
-	return int64(n)
+	n, _ := r[i].(int64)
+	return n
 }
 
 func (r reply) flag(i int) bool { return r.number(i) == 1 }
@@ -129,58 +120,5 @@ func micros(d time.Duration) int64 {
 	return d.Microseconds()
 }
 
-// packed makes one argument of several numbers, which saves Redis from parsing each.
-func packed(numbers ...int64) []byte {
-	doubles := make([]byte, 0, 8*len(numbers))
-	for _, n := range numbers {
-		doubles = binary.LittleEndian.AppendUint64(doubles, math.Float64bits(float64(n)))
-	}
-	return doubles
-}
-
 func slotName(slot idempotency.Digest) string { return base64.RawURLEncoding.EncodeToString(slot[:]) }
 
-// The places of fields in the result of read_event.
-const (
-	fieldState = iota
-	fieldCause
-	fieldToken
-	fieldSlot
-	fieldDue
-	fieldTries
-	fieldUnrouted
-	fieldSize
-	fieldEnvelope
-	fieldProgress
-	fieldExpired
-	fieldBody
-)
-
-func decodeEvent(id event.ID, fields reply) (*event.Event, error) {
-	e := &event.Event{ID: id, Status: event.Status{
-		State:    event.State(fields.text(fieldState)),
-		Cause:    retrypolicy.Cause(fields.text(fieldCause)),
-		Token:    fields.text(fieldToken),
-		Tries:    int(fields.number(fieldTries)),
-		Unrouted: fields.flag(fieldUnrouted),
-		Size:     fields.number(fieldSize),
-	}}
-	if due := fields.number(fieldDue); due != 0 {
-		e.Due = time.UnixMicro(due).UTC()
-	}
-	if fields[fieldBody] != nil {
-		e.Body = []byte(fields.text(fieldBody))
-	}
-	slot, err := base64.RawURLEncoding.DecodeString(fields.text(fieldSlot))
-	copy(e.Slot[:], slot)
-	if err == nil {
-		e.Envelope, err = event.DecodeEnvelope(fields.text(fieldEnvelope))
-	}
-	if err == nil {
-		err = json.Unmarshal([]byte(fields.text(fieldProgress)), &e.Progress)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("event %s: %w", id, err)
-	}
-	return e, nil
-}

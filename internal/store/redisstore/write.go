@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
@@ -26,11 +27,10 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 	if err != nil {
 		return store.Admitted{}, err
 	}
-	r, err := s.change(ctx, admitScript, e.ID.Route(),
-		e.ID.Serial(), string(e.State), string(e.Cause), e.Token, slotName(e.Slot), slotName(e.SideSlot()), e.Holder(nil).Encode(),
-		store.KeyTag(e.Key), e.Path[:], e.Size, a.Start, !a.NoClaim,
-		packed(micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes, int64(l.Concurrency), micros(l.StartEvery), int64(l.Breaker.Threshold)),
-		e.Envelope.Encode(), progress, e.Body)
+	head := pack(e.ID.Serial(), string(e.State), string(e.Cause), e.Token, slotName(e.Slot), slotName(e.SideSlot()), store.KeyTag(e.Key)).
+		digest(e.Path).flag(a.Start).flag(!a.NoClaim).
+		numbers(e.Size, micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes, int64(l.Concurrency), micros(l.StartEvery), int64(l.Breaker.Threshold))
+	r, err := s.change(ctx, admitScript, e.ID.Route(), head, e.Holder(nil).Encode(), e.Envelope.Encode(), progress, e.Body)
 	if err != nil {
 		return store.Admitted{}, err
 	}
@@ -53,12 +53,12 @@ func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.
 	s.grace.Reached(w.Route, l.Lease, time.UnixMicro(r.number(2)))
 	batch := store.Batch{Next: r.duration(1)}
 	for i := 3; i < len(r); i += 3 {
-		fields := r.list(i + 1)
-		e, err := decodeEvent(event.JoinID(w.Route, r.text(i)), fields)
+		job, err := decodeEvent(event.JoinID(w.Route, r.text(i)), r.list(i+1))
 		if err != nil {
 			return store.Batch{}, err
 		}
-		batch.Jobs = append(batch.Jobs, store.Job{Event: e, Expired: fields.flag(fieldExpired), Probe: r.flag(i + 2)})
+		job.Probe = r.flag(i + 2)
+		batch.Jobs = append(batch.Jobs, job)
 	}
 	return batch, nil
 }
@@ -80,12 +80,12 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	if err != nil {
 		return store.Applied{}, err
 	}
-	r, err := s.change(ctx, applyScript, e.ID.Route(),
-		e.ID.Serial(), c.Expect, e.Token, string(e.State), string(e.Cause), slotName(e.Slot), e.Holder(c.Reply).Encode(), e.Path[:],
-		e.Tries, e.Unrouted, int(c.Slot), max(c.Window.Milliseconds(), 1), c.Forget, string(c.Signal),
-		packed(micros(c.Delay), l.History, l.HistoryBytes,
-			int64(l.Breaker.Threshold), micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval))),
-		progress, review)
+	window := strconv.FormatInt(max(c.Window.Milliseconds(), 1), 10)
+	head := pack(e.ID.Serial(), c.Expect, e.Token, string(e.State), string(e.Cause), slotName(e.Slot), string(c.Signal), window).
+		digest(e.Path).flag(e.Unrouted).flag(c.Forget).
+		numbers(int64(e.Tries), int64(c.Slot), micros(c.Delay), l.History, l.HistoryBytes,
+			int64(l.Breaker.Threshold), micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval)))
+	r, err := s.change(ctx, applyScript, e.ID.Route(), head, e.Holder(c.Reply).Encode(), progress, review)
 	if err != nil {
 		return store.Applied{}, err
 	}

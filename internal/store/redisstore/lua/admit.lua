@@ -10,30 +10,28 @@ local function is_delivered(holder) return string.byte(holder, DELIVERED_FLAG_AT
 -- Returns the holder of a conflict's slot, if that conflict has been replayed.
 local function replayed(side)
   if not side or is_delivered(side) then return side end
-  local cause = redis.call('HGET', event_key(serial_of(side)), 'cause')
-  return cause and cause ~= 'conflict' and side
+  local conflict = load(event_key(serial_of(side)))
+  return conflict and conflict.cause ~= 'conflict' and side
 end
 
-local function admit()
-  local serial, state, cause, token, slot, side_slot, holder, key_tag, path, size, start, claims = texts(12)
-  local lease, max_pending, max_dead, max_bytes, concurrency, start_every, threshold = numbers()
-  local envelope, progress, body = texts(3)
-  local key = event_key(serial)
+local function admit(head, holder, envelope, progress, body)
+  local serial, state, cause, token, slot, side_slot, key_tag, path, start, claims, size,
+    lease, max_pending, max_dead, max_bytes, concurrency, start_every, threshold = struct.unpack('<sssssssc16BBdddddddd', head)
+  local key, own_slot = event_key(serial), slot_key(slot)
 
-  local slots = claims == '1' and redis.call('MGET', slot_key(slot), slot_key(side_slot)) or {}
-  local stored = redis.call('HMGET', key, 'state', 'token')
-  if stored[1] or slots[1] and serial_of(slots[1]) == serial then
+  local holders = claims == 1 and redis.call('MGET', own_slot, slot_key(side_slot)) or {}
+  local earlier = load(key)
+  if earlier or holders[1] and serial_of(holders[1]) == serial then
     -- This very command has run before.
-    return {'ok', stored[1] == 'delivering' and stored[2] == token and 1 or 0, 0, 0}
+    return {'ok', earlier and earlier.state == 'delivering' and earlier.token == token and 1 or 0, 0, 0}
   end
-  local held = slots[1] or replayed(slots[2])
+  local held = holders[1] or replayed(holders[2])
   if held then
     if not is_delivered(held) then copied[#copied + 1] = event_key(serial_of(held)) end
     return {'held', held}
   end
 
-  local bytes = tonumber(size)
-  if meta.live + math.max(0, meta.dead - max_dead) >= max_pending or meta.bytes + bytes > max_bytes then
+  if meta.live + math.max(0, meta.dead - max_dead) >= max_pending or meta.bytes + size > max_bytes then
     return {'full'}
   end
   if (meta.unrouted * 10 >= max_pending or meta.unrouted_bytes * 10 >= max_bytes)
@@ -41,11 +39,11 @@ local function admit()
     return {'unknown_path'}
   end
 
-  local blocked, queue, due_at = false, 0, '0'
+  local blocked, queue, due_at = false, 0, 0
   if state == 'pending' then
     local behind = oldest ~= nil and oldest <= now
     local open = breaker_open(threshold)
-    if start == '1' and not (meta.paused or open or behind) and next_start(start_every) <= now and running < concurrency then
+    if start == 1 and not (meta.paused or open or behind) and next_start(start_every) <= now and running < concurrency then
       state, running, meta.last_start = 'delivering', running + 1, now
       add('leases', stamp(now + lease), serial)
     else
@@ -55,29 +53,32 @@ local function admit()
         local ahead = start_every > 0 and redis.call('ZCOUNT', due, '-inf', now) + queued or 0
         queue = math.max(now - oldest, queue + ahead * start_every)
       end
-      due_at, oldest, queued = stamp(now), math.min(oldest or now, now), queued + 1
-      add('due', due_at, serial)
+      due_at, oldest, queued = now, math.min(oldest or now, now), queued + 1
+      add('due', stamp(now), serial)
     end
   elseif state == 'dead' or state == 'triaging' then
-    due_at = stamp(now)
-    add('chores', due_at, serial)
+    due_at = now
+    add('chores', stamp(now), serial)
   end
-  if claims == '1' then redis.call('SET', slot_key(slot), holder) end
-  redis.call('HSET', key, 'envelope', envelope, 'progress', progress, 'body', body, 'state', state, 'cause', cause,
-    'token', token, 'slot', slot, 'due', due_at, 'size', size, 'copied', '0', 'key_tag', key_tag)
+  local e = {state = state, cause = cause, token = token, slot = slot, key_tag = key_tag, due = due_at, size = size,
+    tries = 0, unrouted = 0, copied = 0, expired = 0}
+  if claims == 1 then redis.call('SET', own_slot, holder) end
+  put(key, e, 'envelope', envelope, 'progress', progress, 'body', body)
   index('keys', key_tag .. serial, 1)
-  account(serial, state, cause, bytes, false, 1)
+  account(serial, e, 1)
   admitted = admitted + 1
   return {'ok', state == 'delivering' and 1 or 0, blocked and 1 or 0, queue}
 end
 
-local replies = each(admit)
+local replies = each(5, admit)
 if admitted > 0 then save() end
 -- Last, or this would let new events into a full Redis.
 for _, key in ipairs(copied) do
-  if redis.call('HGET', key, 'copied') == '0' then
+  local e = load(key)
+  if e and e.copied == 0 then
     allow_when_full()
-    redis.call('HSET', key, 'copied', '1')
+    e.copied = 1
+    put(key, e)
   end
 end
 return replies

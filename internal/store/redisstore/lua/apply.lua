@@ -1,6 +1,6 @@
 -- Replaces events' status and progress.
 -- Returns for each {'not_found'}, {'stale'}, {'slot_taken'} or {'ok', forgotten, scheduled}.
-local KEEP, RELEASE, CLAIM = '0', '1', '2'
+local KEEP, RELEASE, CLAIM = 0, 1, 2
 local SERIAL_END = tostring(SERIAL_LEN - 1)
 local applied, changed, known_paths = {}, {}, {}
 local history = {may_trim = 0}
@@ -32,9 +32,9 @@ local function remember_path(path)
   redis.call('SADD', paths, path)
 end
 
-local function delete(serial, key_tag)
-  redis.call('DEL', event_key(serial))
-  index('keys', key_tag .. serial, -1)
+local function delete(key, serial, e)
+  redis.call('DEL', key)
+  index('keys', e.key_tag .. serial, -1)
 end
 
 local function trim_history()
@@ -46,10 +46,11 @@ local function trim_history()
     if #victims == 0 then return end
     history.may_trim = history.may_trim - #victims
     for _, victim in ipairs(victims) do
-      local e = redis.call('HMGET', event_key(victim), 'state', 'size', 'key_tag')
-      if e[1] then
-        account(victim, e[1], '', tonumber(e[2]), false, -1)
-        delete(victim, e[3])
+      local key = event_key(victim)
+      local e = load(key)
+      if e then
+        account(victim, e, -1)
+        delete(key, victim, e)
       else
         remove('history', victim)
       end
@@ -57,33 +58,31 @@ local function trim_history()
   end
 end
 
-local function apply()
-  local serial, expect, token, state, cause, slot, holder, path, tries, unrouted, action, window_ms, forget, signal = texts(14)
-  local delay, max_history, max_history_bytes, threshold, cooldown, down_cooldown = numbers()
-  local progress, review = texts(2)
+local function apply(head, holder, progress, review)
+  local serial, expect, token, state, cause, slot, signal, window_ms, path, unrouted, forget, tries, action, delay,
+    max_history, max_history_bytes, threshold, cooldown, down_cooldown = struct.unpack('<ssssssssc16BBdddddddd', head)
   local key, own_slot = event_key(serial), slot_key(slot)
 
-  local old = redis.call('HMGET', key, 'state', 'cause', 'token', 'slot', 'size', 'unrouted', 'copied', 'key_tag')
-  if not old[1] then return {'not_found'} end
-  if old[3] == token then return {'ok', 0, 1} end -- this very command has run before
-  if old[3] ~= expect then return {'stale'} end
+  local e = load(key)
+  if not e then return {'not_found'} end
+  if e.token == token then return {'ok', 0, 1} end -- this very command has run before
+  if e.token ~= expect then return {'stale'} end
   local held_by = holder_of(own_slot)
   if action == CLAIM and held_by ~= '' and held_by ~= serial then return {'slot_taken'} end
 
   if #applied == 0 then allow_when_full() end
   if changed[serial] then flush() end
   changed[serial] = true
-  local size = tonumber(old[5])
-  remove(old[1] == 'delivering' and 'leases' or old[1] == 'pending' and 'due' or 'chores', serial)
-  account(serial, old[1], old[2], size, old[6] == '1', -1)
+  remove(e.state == 'delivering' and 'leases' or e.state == 'pending' and 'due' or 'chores', serial)
+  account(serial, e, -1)
   observe(serial, signal, threshold, cooldown, down_cooldown)
 
-  forget = forget == '1' and old[7] == '0'
+  forget = forget == 1 and e.copied == 0
   if forget or action == RELEASE then
     if held_by == serial then redis.call('DEL', own_slot) end
   elseif action == CLAIM then
     redis.call('SET', own_slot, holder)
-    if old[4] ~= slot and holder_of(slot_key(old[4])) == serial then redis.call('PEXPIRE', slot_key(old[4]), window_ms) end
+    if e.slot ~= slot and holder_of(slot_key(e.slot)) == serial then redis.call('PEXPIRE', slot_key(e.slot), window_ms) end
   elseif action == KEEP and finished(state) and (held_by == serial or held_by == '' and state == 'delivered') then
     redis.call('SET', own_slot, holder, 'PX', window_ms)
   end
@@ -93,17 +92,16 @@ local function apply()
     redis.call('ZREMRANGEBYRANK', base .. 'reviews', 0, -MAX_REVIEWS - 1)
   end
 
-  if forget or finished(state) and (max_history == 0 or size > max_history_bytes) then
-    delete(serial, old[8])
+  if forget or finished(state) and (max_history == 0 or e.size > max_history_bytes) then
+    delete(key, serial, e)
   else
-    local due_at = '0'
+    e.state, e.cause, e.token, e.slot, e.due, e.tries, e.unrouted, e.expired = state, cause, token, slot, 0, tries, unrouted, 0
     if delay ~= NEVER then
-      due_at = stamp(now + delay)
-      add(state == 'pending' and 'due' or 'chores', due_at, serial)
+      e.due = now + delay
+      add(state == 'pending' and 'due' or 'chores', stamp(e.due), serial)
     end
-    redis.call('HSET', key, 'state', state, 'cause', cause, 'token', token, 'slot', slot, 'due', due_at,
-      'tries', tries, 'unrouted', unrouted, 'expired', '0', 'progress', progress)
-    account(serial, state, cause, size, unrouted == '1', 1)
+    put(key, e, 'progress', progress)
+    account(serial, e, 1)
   end
   if finished(state) then
     history.may_trim, history.max, history.max_bytes = history.may_trim + MAX_TRIM, max_history, max_history_bytes
@@ -112,7 +110,7 @@ local function apply()
   return applied[#applied]
 end
 
-local replies = each(apply)
+local replies = each(4, apply)
 if #applied > 0 then
   trim_history()
   save()

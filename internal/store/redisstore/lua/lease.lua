@@ -6,14 +6,15 @@ local lease, concurrency, start_every, threshold = number(), number(), number(),
 local batch_key = base .. 'batch:' .. token
 local reply, serials, bytes = {'ok', 0, now}, {}, 0
 
-local function hand_out(serial)
-  local event = read_event(serial, true)
-  redis.call('ZADD', event[1] == 'delivering' and leases or chores, now + lease, serial)
+local function hand_out(serial, e)
+  e.token = token
+  put(event_key(serial), e)
+  add(e.state == 'delivering' and 'leases' or 'chores', stamp(now + lease), serial)
   table.insert(reply, serial)
-  table.insert(reply, event)
+  table.insert(reply, read_event(serial, true))
   table.insert(reply, meta.probe == serial and 1 or 0)
   table.insert(serials, serial)
-  bytes = bytes + tonumber(event[8])
+  bytes = bytes + e.size
 end
 
 -- Also when idle: a Redis that refuses renewals must refuse this too, to count as an outage.
@@ -23,8 +24,10 @@ allow_when_full()
 local earlier = redis.call('LRANGE', batch_key, 0, -1)
 if #earlier == 0 and repeated then earlier = redis.call('ZRANGE', leases, 0, -1) end
 for _, serial in ipairs(earlier) do
-  if redis.call('HGET', event_key(serial), 'token') == token then hand_out(serial) end
+  local e = load(event_key(serial))
+  if e and e.token == token then hand_out(serial, e) end
 end
+flush()
 if #serials > 0 then return reply end
 
 local function ready(schedule, count, by)
@@ -32,28 +35,31 @@ local function ready(schedule, count, by)
   return redis.call('ZRANGEBYSCORE', schedule, '-inf', by or now, 'LIMIT', 0, count)
 end
 
--- Reports whether the event can be handed out now. One that Redis evicted leaves the schedule.
+-- Returns the event's status if it can be handed out now. One that Redis evicted leaves the schedule.
 local function take(schedule, serial)
-  if bytes >= MAX_BATCH_BYTES then return false end
-  redis.call('ZREM', schedule, serial)
-  return redis.call('EXISTS', event_key(serial)) == 1
+  if bytes >= MAX_BATCH_BYTES then return nil end
+  remove(schedule, serial)
+  return load(event_key(serial))
 end
 
 local function least_tried()
   local best, fewest
   for _, serial in ipairs(ready(due, PROBE_CANDIDATES)) do
-    local tries = tonumber(redis.call('HGET', event_key(serial), 'tries')) or 0
+    local e = load(event_key(serial))
+    local tries = e and e.tries or 0
     if not best or tries < fewest then best, fewest = serial, tries end
   end
   return best
 end
 
 for _, serial in ipairs(ready(leases, want_attempts, cutoff)) do
-  if take(leases, serial) then
-    redis.call('HSET', event_key(serial), 'token', token, 'expired', 1)
-    hand_out(serial)
+  local e = take('leases', serial)
+  if e then
+    e.expired = 1
+    hand_out(serial, e)
   end
 end
+flush()
 
 local open = breaker_open(threshold)
 local function free_slots()
@@ -65,24 +71,24 @@ local function gate_opens() return math.max(next_start(start_every), open and me
 local count = math.min(free_slots(), want_attempts - #serials, start_every > 0 and 1 or want_attempts)
 if count > 0 and gate_opens() <= now then
   for _, serial in ipairs(open and {least_tried()} or ready(due, count)) do
-    if take(due, serial) then
-      redis.call('HSET', event_key(serial), 'state', 'delivering', 'token', token, 'due', 0)
+    local e = take('due', serial)
+    if e then
+      e.state, e.due = 'delivering', 0
       index('in:pending', serial, -1)
       index('in:delivering', serial, 1)
       meta.last_start = now
       if open then meta.probe = serial end
-      hand_out(serial)
+      hand_out(serial, e)
     end
   end
 end
 
 local attempts = #serials
 for _, serial in ipairs(ready(chores, want_chores)) do
-  if take(chores, serial) then
-    redis.call('HSET', event_key(serial), 'token', token)
-    hand_out(serial)
-  end
+  local e = take('chores', serial)
+  if e then hand_out(serial, e) end
 end
+flush()
 
 if #serials > 0 then
   redis.call('RPUSH', batch_key, unpack(serials))

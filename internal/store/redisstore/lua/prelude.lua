@@ -12,23 +12,11 @@ end
 local function number() return tonumber(text()) end
 local function flag() return text() == '1' end
 
--- Runs a step for each group of the remaining arguments. Returns {'each', reply, reply, ...}.
-local function each(step)
+-- Calls step with each `width` of the remaining arguments. Returns {'each', reply, reply, ...}.
+local function each(width, step)
   local replies = {'each'}
-  while ARGV[cursor + 1] do replies[#replies + 1] = step() end
+  for first = cursor + 1, #ARGV, width do replies[#replies + 1] = step(unpack(ARGV, first, first + width - 1)) end
   return replies
-end
-
--- Returns the next n arguments.
-local function texts(n)
-  cursor = cursor + n
-  return unpack(ARGV, cursor - n + 1, cursor)
-end
-
--- Returns the numbers in the next argument, where each takes the 8 bytes of a double.
-local function numbers()
-  local packed = text()
-  return struct.unpack('<' .. string.rep('d', #packed / 8), packed)
 end
 
 local now = number()
@@ -37,15 +25,13 @@ if now == 0 then
   now = clock[1] * 1000000 + clock[2]
 end
 
-local m = redis.call('HMGET', KEYS[1], 'format', 'live', 'dead', 'bytes', 'unrouted', 'unrouted_bytes',
-  'history_bytes', 'last_start', 'probe_at', 'probe', 'tripped', 'paused')
-if (tonumber(m[1]) or 0) > FORMAT then return {'newer', tonumber(m[1])} end
-local meta = {
-  live = tonumber(m[2]) or 0, dead = tonumber(m[3]) or 0, bytes = tonumber(m[4]) or 0,
-  unrouted = tonumber(m[5]) or 0, unrouted_bytes = tonumber(m[6]) or 0, history_bytes = tonumber(m[7]) or 0,
-  last_start = tonumber(m[8]) or 0, probe_at = tonumber(m[9]) or 0, probe = m[10] or '', tripped = m[11] or '',
-  paused = m[12] == '1',
-}
+local stored = redis.call('HMGET', KEYS[1], 'format', 'counters', 'paused')
+if (tonumber(stored[1]) or 0) > FORMAT then return {'newer', tonumber(stored[1])} end
+
+local COUNTERS = '<ddddddddss'
+local meta = {paused = stored[3] == '1'}
+meta.live, meta.dead, meta.bytes, meta.unrouted, meta.unrouted_bytes, meta.history_bytes, meta.last_start, meta.probe_at,
+  meta.probe, meta.tripped = struct.unpack(COUNTERS, stored[2] or string.rep('\0', 8 * 8 + 2))
 
 -- One command for each sorted set costs much less than one for each member. These
 -- changes wait for flush, which removes first: between two, change an event once only.
@@ -69,23 +55,39 @@ end
 
 local function save()
   flush()
-  redis.call('HSET', KEYS[1], 'format', FORMAT, 'live', meta.live, 'dead', meta.dead, 'bytes', meta.bytes,
-    'unrouted', meta.unrouted, 'unrouted_bytes', meta.unrouted_bytes, 'history_bytes', meta.history_bytes,
-    'last_start', meta.last_start, 'probe_at', meta.probe_at, 'probe', meta.probe, 'tripped', meta.tripped)
+  redis.call('HSET', KEYS[1], 'format', FORMAT, 'counters', struct.pack(COUNTERS, meta.live, meta.dead, meta.bytes,
+    meta.unrouted, meta.unrouted_bytes, meta.history_bytes, meta.last_start, meta.probe_at, meta.probe, meta.tripped))
 end
 
 -- A full Redis refuses a script only at its first write, and only if that
 -- write could take memory. Work that drains the backlog starts with one that can't.
 local function allow_when_full() redis.call('HDEL', KEYS[1], '') end
 
-local function event_key(serial) return base .. 'e:' .. serial end
-local function slot_key(slot) return base .. 'k:' .. slot end
+local events, slots = base .. 'e:', base .. 'k:'
+local function event_key(serial) return events .. serial end
+local function slot_key(slot) return slots .. slot end
 local function finished(state) return state == 'delivered' or state == 'discarded' end
+
+-- An event's status is one field, since Redis's work grows with their number. decodeEvent reads it too.
+local STATUS = '<sssssdddBBB'
+
+local function load(key)
+  local packed = redis.call('HGET', key, 'status')
+  if not packed then return nil end
+  local state, cause, token, slot, key_tag, due_at, size, tries, unrouted, copied, expired = struct.unpack(STATUS, packed)
+  return {state = state, cause = cause, token = token, slot = slot, key_tag = key_tag, due = due_at, size = size,
+    tries = tries, unrouted = unrouted, copied = copied, expired = expired}
+end
+
+-- Writes a status, and any other fields.
+local function put(key, e, ...)
+  redis.call('HSET', key, 'status',
+    struct.pack(STATUS, e.state, e.cause, e.token, e.slot, e.key_tag, e.due, e.size, e.tries, e.unrouted, e.copied, e.expired), ...)
+end
 
 -- The order is that of decodeEvent.
 local function read_event(serial, with_body)
-  return redis.call('HMGET', event_key(serial), 'state', 'cause', 'token', 'slot', 'due', 'tries', 'unrouted',
-    'size', 'envelope', 'progress', 'expired', with_body and 'body' or '')
+  return redis.call('HMGET', event_key(serial), 'status', 'envelope', 'progress', with_body and 'body' or '')
 end
 
 -- Redis is slow to turn a number into text, and a batch uses the same few times over and over.
@@ -100,23 +102,23 @@ local function index(set, member, sign)
 end
 
 -- Enters an event in the indexes and counters of its state, or with sign -1 takes it out.
-local function account(serial, state, cause, size, unrouted, sign)
-  index('in:' .. state, serial, sign)
-  if finished(state) then
-    meta.history_bytes = meta.history_bytes + sign * size
+local function account(serial, e, sign)
+  index('in:' .. e.state, serial, sign)
+  if finished(e.state) then
+    meta.history_bytes = meta.history_bytes + sign * e.size
     if sign > 0 then add('history', stamp(now), serial) else remove('history', serial) end
     return
   end
-  meta.bytes = meta.bytes + sign * size
-  if state == 'dead' then
+  meta.bytes = meta.bytes + sign * e.size
+  if e.state == 'dead' then
     meta.dead = meta.dead + sign
-    index('in:dead:' .. cause, serial, sign)
+    index('in:dead:' .. e.cause, serial, sign)
   else
     meta.live = meta.live + sign
   end
-  if unrouted then
+  if e.unrouted == 1 then
     meta.unrouted = meta.unrouted + sign
-    meta.unrouted_bytes = meta.unrouted_bytes + sign * size
+    meta.unrouted_bytes = meta.unrouted_bytes + sign * e.size
   end
 end
 
