@@ -22,7 +22,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 	if err != nil {
 		return store.Admitted{}, err
 	}
-	serial, envelope, holder, byKey := e.ID.Serial(), e.Envelope.Encode(), e.Holder(nil).Encode(), keyIndex(e.Key)
+	serial, envelope, holder, keyTag := e.ID.Serial(), e.Envelope.Encode(), e.Holder(nil).Encode(), store.KeyTag(e.Key)
 	side := e.SideSlot()
 
 	return update(ctx, s, func(t *txn) (store.Admitted, error) {
@@ -57,10 +57,10 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 		if !a.NoClaim {
 			r.hold(e.Slot, holder, time.Time{})
 		}
-		r.put(r.events, []byte(serial+suffixEnvelope), envelope)
-		r.put(r.events, []byte(serial+suffixProgress), progress)
-		r.put(r.bodies, []byte(serial), e.Body)
-		r.put(r.index, []byte(byKey+serial), present)
+		r.put(r.events, serial+suffixEnvelope, envelope)
+		r.put(r.events, serial+suffixProgress, progress)
+		r.put(r.bodies, serial, e.Body)
+		r.put(r.byKey(keyTag), serial, present)
 		r.enter(rec)
 		return admitted, nil
 	})
@@ -69,7 +69,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 func (r *route) markCopied(serial string) {
 	if rec, ok := r.load(serial); ok && !rec.copied && !rec.State.Finished() {
 		rec.copied = true
-		r.put(r.events, []byte(serial+suffixStatus), rec.encode())
+		r.put(r.events, serial+suffixStatus, rec.encode())
 	}
 }
 
@@ -79,13 +79,11 @@ func (r *route) room(l store.Limits, e *event.Event) error {
 	if count >= l.MaxPending || m.Bytes+e.Size > l.MaxBytes {
 		return store.ErrFull
 	}
-	if (m.Unrouted*10 >= l.MaxPending || m.UnroutedBytes*10 >= l.MaxBytes) && get(r.index, pathKey(e)) == nil {
+	if (m.Unrouted*10 >= l.MaxPending || m.UnroutedBytes*10 >= l.MaxBytes) && r.get(r.paths(), string(e.Path[:])) == nil {
 		return store.ErrUnknownPath
 	}
 	return nil
 }
-
-func pathKey(e *event.Event) []byte { return append([]byte(pathIndex), e.Path[:]...) }
 
 // prospects says how soon a new event can have its attempt.
 func (r *route) prospects(l store.Limits, start bool) store.Admitted {

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
-
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 )
@@ -55,7 +53,7 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 		if c.Forget || e.State.Finished() && (l.History == 0 || old.Size > l.HistoryBytes) {
 			r.erase(serial)
 		} else {
-			r.put(r.events, []byte(serial+suffixProgress), progress)
+			r.put(r.events, serial+suffixProgress, progress)
 			r.enter(r.successor(old, c))
 		}
 		if e.State.Finished() {
@@ -106,12 +104,12 @@ func (r *route) moveSlot(c store.Change, old record, heldBy string, holder []byt
 }
 
 func (r *route) rememberPath(e *event.Event) {
-	key := pathKey(e)
-	if get(r.index, key) != nil {
+	paths, key := r.paths(), string(e.Path[:])
+	if r.get(paths, key) != nil {
 		return
 	}
-	r.makeRoom(r.index, pathIndex, &r.meta.Paths, store.MaxKnownPaths)
-	r.put(r.index, key, present)
+	r.makeRoom(paths, &r.meta.Paths, store.MaxKnownPaths)
+	r.put(paths, key, present)
 }
 
 func (r *route) trimHistory(l store.Limits) {
@@ -131,18 +129,17 @@ func (r *route) trimHistory(l store.Limits) {
 }
 
 func (r *route) keepReview(review []byte) {
-	r.makeRoom(r.reviews, "", &r.meta.Reviews, store.MaxReviews)
-	r.put(r.reviews, review[:event.SerialLen], review)
+	r.makeRoom(r.reviews, &r.meta.Reviews, store.MaxReviews)
+	r.put(r.reviews, string(review[:event.SerialLen]), review)
 }
 
-// makeRoom counts one more key with the prefix, or at the limit deletes the first.
-func (r *route) makeRoom(b *bolt.Bucket, prefix string, count *int, limit int) {
+// makeRoom counts one more key in the table, or at the limit deletes the first.
+func (r *route) makeRoom(in table, count *int, limit int) {
 	if *count < limit {
 		*count++
 		return
 	}
-	for first := range ascend(b, prefix) {
-		r.delete(b, append([]byte(prefix), first...))
-		return
+	if first, ok := r.first(in); ok {
+		r.delete(in, first)
 	}
 }

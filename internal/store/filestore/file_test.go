@@ -15,19 +15,24 @@ import (
 	"github.com/hookguard/hookguard/internal/store/storetest"
 )
 
-func open(t *testing.T, now func() time.Time) *Store {
-	s, err := Open(Options{Path: filepath.Join(t.TempDir(), "new", "events.db"), Now: now})
+// openNew leaves checkpoints to the journal's size alone.
+func openNew(t *testing.T, now func() time.Time, journalBytes int) *Store {
+	s, err := open(Options{Path: filepath.Join(t.TempDir(), "new", "events.db"), Now: now}, journalBytes, time.Hour)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	return s
 }
 
 func TestConformance(t *testing.T) {
-	storetest.Run(t, func(t *testing.T, now func() time.Time) store.Store { return open(t, now) })
+	for name, journalBytes := range map[string]int{"journal": maxJournalBytes, "checkpoints": 0, "both": 3000} {
+		t.Run(name, func(t *testing.T) {
+			storetest.Run(t, func(t *testing.T, now func() time.Time) store.Store { return openNew(t, now, journalBytes) })
+		})
+	}
 }
 
 func TestTheFileIsPrivateAndLocked(t *testing.T) {
-	path := open(t, nil).db.Path()
+	path := openNew(t, nil, 0).db.Path()
 	info, err := os.Stat(path)
 	require.NoError(t, err)
 	require.Equal(t, os.FileMode(0o600), info.Mode().Perm())
@@ -46,7 +51,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 }
 
 func TestExpiredKeysGiveTheirSpaceBack(t *testing.T) {
-	s := open(t, nil)
+	s := openNew(t, nil, 0)
 	_, err := update(t.Context(), s, func(tx *txn) (int, error) {
 		for i := range maxSweep + 1 {
 			tx.route("r").hold(idempotency.Sum(strconv.Itoa(i)), make([]byte, 100), tx.now)
@@ -59,9 +64,8 @@ func TestExpiredKeysGiveTheirSpaceBack(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, next, batch.Next)
 	}
-	left, err := view(s, func(tx *txn) (int, error) {
-		return tx.route("r").slots.Stats().KeyN + tx.route("r").index.Stats().KeyN, nil
-	})
-	require.NoError(t, err)
-	require.Zero(t, left)
+	require.NoError(t, s.db.View(func(tx *bolt.Tx) error {
+		require.Equal(t, 1, tx.Bucket(bucketData).Stats().KeyN, "only the route's meta is left")
+		return nil
+	}))
 }

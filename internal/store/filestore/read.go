@@ -1,13 +1,9 @@
 package filestore
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"iter"
 	"maps"
-
-	bolt "go.etcd.io/bbolt"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
@@ -16,13 +12,13 @@ import (
 )
 
 // Routes implements store.Store.
-func (s *Store) Routes(context.Context) ([]string, error) {
-	return view(s, func(t *txn) ([]string, error) { return t.routeNames(), nil })
+func (s *Store) Routes(ctx context.Context) ([]string, error) {
+	return view(ctx, s, func(t *txn) ([]string, error) { return t.routeNames(), nil })
 }
 
 // Holder implements store.Store.
-func (s *Store) Holder(_ context.Context, name string, slot idempotency.Digest) (*event.Holder, error) {
-	return view(s, func(t *txn) (*event.Holder, error) {
+func (s *Store) Holder(ctx context.Context, name string, slot idempotency.Digest) (*event.Holder, error) {
+	return view(ctx, s, func(t *txn) (*event.Holder, error) {
 		if holder := t.route(name).holder(slot); holder != "" {
 			return event.DecodeHolder(holder)
 		}
@@ -31,8 +27,8 @@ func (s *Store) Holder(_ context.Context, name string, slot idempotency.Digest) 
 }
 
 // Get implements store.Store.
-func (s *Store) Get(_ context.Context, id event.ID) (*event.Event, error) {
-	return view(s, func(t *txn) (*event.Event, error) {
+func (s *Store) Get(ctx context.Context, id event.ID) (*event.Event, error) {
+	return view(ctx, s, func(t *txn) (*event.Event, error) {
 		r := t.route(id.Route())
 		if rec, ok := r.load(id.Serial()); ok {
 			return r.event(rec, true), nil
@@ -42,19 +38,19 @@ func (s *Store) Get(_ context.Context, id event.ID) (*event.Event, error) {
 }
 
 // List implements store.Store.
-func (s *Store) List(_ context.Context, q store.Query) ([]*event.Event, error) {
-	prefix := stateIndex(q.State)
-	switch {
-	case q.Key != "":
-		prefix = keyIndex(q.Key)
-	case q.Cause != "":
-		prefix = causeIndex(q.Cause)
-	}
-	return view(s, func(t *txn) ([]*event.Event, error) {
+func (s *Store) List(ctx context.Context, q store.Query) ([]*event.Event, error) {
+	return view(ctx, s, func(t *txn) ([]*event.Event, error) {
 		r := t.route(q.Route)
+		index := r.inState(q.State)
+		switch {
+		case q.Key != "":
+			index = r.byKey(store.KeyTag(q.Key))
+		case q.Cause != "":
+			index = r.byCause(q.Cause)
+		}
 		var events []*event.Event
-		for serial := range descend(r.index, prefix, q) {
-			if rec, ok := r.load(string(serial)); ok {
+		for _, serial := range t.page(index, q) {
+			if rec, ok := r.load(serial); ok {
 				events = append(events, r.event(rec, false))
 			}
 		}
@@ -63,10 +59,11 @@ func (s *Store) List(_ context.Context, q store.Query) ([]*event.Event, error) {
 }
 
 // Reviews implements store.Store.
-func (s *Store) Reviews(_ context.Context, q store.Query) ([]event.Review, error) {
-	return view(s, func(t *txn) (reviews []event.Review, _ error) {
-		for _, stored := range descend(t.route(q.Route).reviews, "", q) {
-			review, err := store.DecodeReview(stored)
+func (s *Store) Reviews(ctx context.Context, q store.Query) ([]event.Review, error) {
+	return view(ctx, s, func(t *txn) (reviews []event.Review, _ error) {
+		r := t.route(q.Route)
+		for _, serial := range t.page(r.reviews, q) {
+			review, err := store.DecodeReview(t.get(r.reviews, serial))
 			t.check(err)
 			reviews = append(reviews, review)
 		}
@@ -74,30 +71,20 @@ func (s *Store) Reviews(_ context.Context, q store.Query) ([]event.Review, error
 	})
 }
 
-// descend yields the serials after a prefix that lie in a query's bounds, newest first, with their values.
-func descend(b *bolt.Bucket, prefix string, q store.Query) iter.Seq2[[]byte, []byte] {
-	return func(yield func([]byte, []byte) bool) {
-		if b == nil {
-			return
+// page returns a table's serials that lie in a query's bounds, newest first.
+func (t *txn) page(in table, q store.Query) (serials []string) {
+	for serial := range t.descend(in, cmp.Or(q.Before, "~")) {
+		if serial < q.From || len(serials) >= q.Limit {
+			break
 		}
-		c := b.Cursor()
-		step := c.Prev
-		if past, _ := c.Seek([]byte(prefix + cmp.Or(q.Before, "~"))); past == nil {
-			step = c.Last
-		}
-		for range q.Limit {
-			key, value := step()
-			if key == nil || bytes.Compare(key, []byte(prefix+q.From)) < 0 || !yield(key[len(prefix):], value) {
-				return
-			}
-			step = c.Prev
-		}
+		serials = append(serials, serial)
 	}
+	return serials
 }
 
 // Stats implements store.Store.
-func (s *Store) Stats(_ context.Context, name string) (store.Stats, error) {
-	return view(s, func(t *txn) (store.Stats, error) {
+func (s *Store) Stats(ctx context.Context, name string) (store.Stats, error) {
+	return view(ctx, s, func(t *txn) (store.Stats, error) {
 		r := t.route(name)
 		m := r.meta
 		maps.DeleteFunc(m.Causes, func(_ retrypolicy.Cause, n int64) bool { return n == 0 })

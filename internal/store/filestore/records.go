@@ -11,8 +11,8 @@ import (
 const recordsRoute = "/records"
 
 // Load implements store.Records.
-func (s *Store) Load(_ context.Context, key idempotency.Digest) (string, error) {
-	return view(s, func(t *txn) (string, error) { return t.route(recordsRoute).holder(key), nil })
+func (s *Store) Load(ctx context.Context, key idempotency.Digest) (string, error) {
+	return view(ctx, s, func(t *txn) (string, error) { return t.route(recordsRoute).holder(key), nil })
 }
 
 // Swap implements store.Records.

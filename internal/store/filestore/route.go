@@ -6,23 +6,19 @@ import (
 	"fmt"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
-
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
-var keyMeta = []byte("meta")
-
-// Keys in a route's events bucket are a serial and one of these.
+// Keys in a route's events table are a serial and one of these.
 const (
 	suffixStatus   = "s"
 	suffixEnvelope = "e"
 	suffixProgress = "p"
 )
 
-// timeline is the prefix of index keys that go on with a time and a name.
+// timeline is an index whose keys are a time and a name.
 type timeline string
 
 const (
@@ -33,22 +29,24 @@ const (
 	expiry  timeline = "expiry/"
 )
 
-func stateIndex(state event.State) string       { return "state/" + string(state) + "/" }
-func causeIndex(cause retrypolicy.Cause) string { return "cause/" + string(cause) + "/" }
-func keyIndex(key string) string                { return "key/" + store.KeyTag(key) }
-
-const pathIndex = "path/"
+func (r *route) timeline(line timeline) table    { return r.index + table(line) }
+func (r *route) inState(state event.State) table { return r.index + "state/" + table(state) + "/" }
+func (r *route) byCause(cause retrypolicy.Cause) table {
+	return r.index + "cause/" + table(cause) + "/"
+}
+func (r *route) byKey(tag string) table { return r.index + "key/" + table(tag) }
+func (r *route) paths() table           { return r.index + "path/" }
 
 // present is the value of an index entry.
 var present = []byte{1}
 
-// route is one route's buckets within a transaction.
+// route is one route's tables within a transaction.
 type route struct {
 	*txn
 	name string
 	// Bodies are apart because bbolt rewrites a whole page for any change in it.
-	root, events, bodies, slots, index, reviews *bolt.Bucket
-	meta                                        meta
+	events, bodies, slots, index, reviews table
+	meta                                  meta
 }
 
 type meta struct {
@@ -66,34 +64,23 @@ type meta struct {
 	Paused        bool                        `json:"paused,omitzero"`
 }
 
-// route opens a route's buckets, and in a write creates them.
+// route opens a route's tables. In a write it creates the route.
 func (t *txn) route(name string) *route {
 	if r := t.routes[name]; r != nil {
 		return r
 	}
-	r := &route{txn: t, name: name, meta: meta{States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{}}}
+	base := table(name + "\x00")
+	r := &route{
+		txn: t, name: name, events: base + "e", bodies: base + "b", slots: base + "s", index: base + "i", reviews: base + "r",
+		meta: meta{States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{}},
+	}
 	t.routes[name] = r
-	r.root = t.bucket(t.tx.Bucket(bucketRoutes), name)
-	r.events, r.bodies = t.bucket(r.root, "events"), t.bucket(r.root, "bodies")
-	r.slots, r.index = t.bucket(r.root, "slots"), t.bucket(r.root, "index")
-	r.reviews = t.bucket(r.root, "reviews")
-	if stored := get(r.root, keyMeta); stored != nil {
+	if stored := t.get(routeMetas, name); stored != nil {
 		t.check(json.Unmarshal(stored, &r.meta))
+	} else {
+		t.dirty = true
 	}
 	return r
-}
-
-func (t *txn) bucket(parent *bolt.Bucket, name string) *bolt.Bucket {
-	if parent == nil {
-		return nil
-	}
-	if b := parent.Bucket([]byte(name)); b != nil || !t.tx.Writable() {
-		return b
-	}
-	t.dirty = true
-	b, err := parent.CreateBucket([]byte(name))
-	t.check(err)
-	return b
 }
 
 // record is an event's status with what only the store knows of it.
@@ -111,7 +98,7 @@ const (
 )
 
 func (r *route) load(serial string) (record, bool) {
-	stored := get(r.events, []byte(serial+suffixStatus))
+	stored := r.get(r.events, serial+suffixStatus)
 	if len(stored) <= stampLen {
 		return record{}, false
 	}
@@ -150,21 +137,21 @@ func (rec record) timeline() timeline {
 
 // enter stores a record, with its index entries and counts.
 func (r *route) enter(rec record) {
-	r.put(r.events, []byte(rec.serial+suffixStatus), rec.encode())
-	r.account(rec, 1, func(key []byte) { r.put(r.index, key, present) })
+	r.put(r.events, rec.serial+suffixStatus, rec.encode())
+	r.account(rec, 1, func(index table, key string) { r.put(index, key, present) })
 }
 
 // leave undoes the index entries and counts of enter.
 func (r *route) leave(rec record) {
-	r.account(rec, -1, func(key []byte) { r.delete(r.index, key) })
+	r.account(rec, -1, r.delete)
 }
 
-func (r *route) account(rec record, sign int64, index func(key []byte)) {
+func (r *route) account(rec record, sign int64, index func(table, string)) {
 	m := &r.meta
 	m.States[rec.State] += sign
-	index([]byte(stateIndex(rec.State) + rec.serial))
+	index(r.inState(rec.State), rec.serial)
 	if !rec.at.IsZero() {
-		index(rec.timeline().key(rec.at, rec.serial))
+		index(r.timeline(rec.timeline()), timed(rec.at, rec.serial))
 	}
 	if rec.State.Finished() {
 		m.HistoryBytes += sign * rec.Size
@@ -173,7 +160,7 @@ func (r *route) account(rec record, sign int64, index func(key []byte)) {
 	m.Bytes += sign * rec.Size
 	if rec.State == event.Dead {
 		m.Causes[rec.Cause] += sign
-		index([]byte(causeIndex(rec.Cause) + rec.serial))
+		index(r.byCause(rec.Cause), rec.serial)
 	}
 	if rec.Unrouted {
 		m.Unrouted += sign
@@ -183,49 +170,47 @@ func (r *route) account(rec record, sign int64, index func(key []byte)) {
 
 // erase deletes an event that has left its indexes.
 func (r *route) erase(serial string) {
-	envelope, err := event.DecodeEnvelope(string(get(r.events, []byte(serial+suffixEnvelope))))
+	envelope, err := event.DecodeEnvelope(string(r.get(r.events, serial+suffixEnvelope)))
 	r.check(err)
-	r.delete(r.index, []byte(keyIndex(envelope.Key)+serial))
-	r.delete(r.bodies, []byte(serial))
+	r.delete(r.byKey(store.KeyTag(envelope.Key)), serial)
+	r.delete(r.bodies, serial)
 	for _, suffix := range []string{suffixStatus, suffixEnvelope, suffixProgress} {
-		r.delete(r.events, []byte(serial+suffix))
+		r.delete(r.events, serial+suffix)
 	}
 }
 
 func (r *route) event(rec record, withBody bool) *event.Event {
 	e := &event.Event{ID: event.JoinID(r.name, rec.serial), Status: rec.Status}
 	var err error
-	if e.Envelope, err = event.DecodeEnvelope(string(get(r.events, []byte(rec.serial+suffixEnvelope)))); err == nil {
-		err = json.Unmarshal(get(r.events, []byte(rec.serial+suffixProgress)), &e.Progress)
+	if e.Envelope, err = event.DecodeEnvelope(string(r.get(r.events, rec.serial+suffixEnvelope))); err == nil {
+		err = json.Unmarshal(r.get(r.events, rec.serial+suffixProgress), &e.Progress)
 	}
 	if err != nil {
 		r.check(fmt.Errorf("event %s: %w", e.ID, err))
 	}
 	if withBody {
-		e.Body = bytes.Clone(get(r.bodies, []byte(rec.serial)))
+		e.Body = bytes.Clone(r.get(r.bodies, rec.serial))
 	}
 	return e
 }
 
-func (line timeline) key(at time.Time, name string) []byte {
-	return append(append([]byte(line), stamp(at)...), name...)
-}
+func timed(at time.Time, name string) string { return string(stamp(at)) + name }
 
 // ready returns up to limit names whose time in the timeline is not after by.
 func (r *route) ready(line timeline, by time.Time, limit int) []string {
 	var names []string
-	for key := range ascend(r.index, string(line)) {
+	for key := range r.ascend(r.timeline(line), "") {
 		if len(names) >= limit || unstamp(key).After(by) {
 			break
 		}
-		names = append(names, string(key[stampLen:]))
+		names = append(names, key[stampLen:])
 	}
 	return names
 }
 
 func (r *route) earliest(line timeline) (at time.Time, name string, ok bool) {
-	for key := range ascend(r.index, string(line)) {
-		return unstamp(key), string(key[stampLen:]), true
+	if key, ok := r.first(r.timeline(line)); ok {
+		return unstamp(key), key[stampLen:], true
 	}
 	return time.Time{}, "", false
 }

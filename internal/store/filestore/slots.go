@@ -11,7 +11,7 @@ import (
 
 // holder returns the slot's encoded holder, or "" if the slot is free.
 func (r *route) holder(slot idempotency.Digest) string {
-	stored := get(r.slots, slot[:])
+	stored := r.get(r.slots, string(slot[:]))
 	if len(stored) <= stampLen {
 		return ""
 	}
@@ -29,20 +29,20 @@ func (r *route) heldBy(slot idempotency.Digest) string {
 
 func (r *route) hold(slot idempotency.Digest, holder []byte, expires time.Time) {
 	r.dropExpiry(slot)
-	r.put(r.slots, slot[:], append(stamp(expires), holder...))
+	r.put(r.slots, string(slot[:]), append(stamp(expires), holder...))
 	if !expires.IsZero() {
-		r.put(r.index, expiry.key(expires, string(slot[:])), present)
+		r.put(r.timeline(expiry), timed(expires, string(slot[:])), present)
 	}
 }
 
 func (r *route) release(slot idempotency.Digest) {
 	r.dropExpiry(slot)
-	r.delete(r.slots, slot[:])
+	r.delete(r.slots, string(slot[:]))
 }
 
 func (r *route) dropExpiry(slot idempotency.Digest) {
-	if stored := get(r.slots, slot[:]); len(stored) >= stampLen && !unstamp(stored).IsZero() {
-		r.delete(r.index, expiry.key(unstamp(stored), string(slot[:])))
+	if stored := r.get(r.slots, string(slot[:])); len(stored) >= stampLen && !unstamp(stored).IsZero() {
+		r.delete(r.timeline(expiry), timed(unstamp(stored), string(slot[:])))
 	}
 }
 

@@ -10,18 +10,25 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// txn is one bbolt transaction. Its first failure fails all of it, so that a
-// change is written without a check at every step.
-type txn struct {
-	tx     *bolt.Tx
-	now    time.Time
-	routes map[string]*route
-	dirty  bool
-	err    error
-}
+// table is a prefix of keys in the data bucket.
+type table string
 
-func (s *Store) begin(tx *bolt.Tx) *txn {
-	return &txn{tx: tx, now: s.now().Truncate(time.Microsecond), routes: map[string]*route{}}
+// routeMetas has each route's meta under its name. A route's own tables start with its name and a zero byte.
+const routeMetas table = "\x00"
+
+// txn reads and changes the data as the journal has left it. Its first failure fails
+// all of it, so that a change is written without a check at every step.
+type txn struct {
+	data    *bolt.Bucket
+	journal *journal
+	now     time.Time
+	routes  map[string]*route
+
+	changes []change
+	size    int
+	// dirty asks for the routes' metas to be written, and cleared for a checkpoint.
+	dirty, cleared bool
+	err            error
 }
 
 func (t *txn) check(err error) {
@@ -32,14 +39,14 @@ func (t *txn) check(err error) {
 
 // finish writes the counters of the routes that changed.
 func (t *txn) finish() error {
-	for _, r := range t.routes {
-		if !t.dirty || r.root == nil {
-			continue
-		}
+	if !t.dirty {
+		return t.err
+	}
+	for name, r := range t.routes {
 		meta, err := json.Marshal(&r.meta)
 		t.check(err)
-		if !bytes.Equal(meta, r.root.Get(keyMeta)) {
-			t.put(r.root, keyMeta, meta)
+		if !bytes.Equal(meta, t.get(routeMetas, name)) {
+			t.put(routeMetas, name, meta)
 		}
 	}
 	return t.err
@@ -47,49 +54,59 @@ func (t *txn) finish() error {
 
 func (t *txn) routeNames() []string {
 	var names []string
-	for name := range ascend(t.tx.Bucket(bucketRoutes), "") {
-		if string(name) != recordsRoute {
-			names = append(names, string(name))
+	for name := range t.ascend(routeMetas, "") {
+		if name != recordsRoute {
+			names = append(names, name)
 		}
 	}
 	return names
 }
 
-// A nil bucket is one that doesn't exist yet, and reads as empty.
+// get returns nil if there is no such key. The value lasts only as long as the transaction.
+func (t *txn) get(in table, key string) []byte { return t.journal.get(t.data, string(in)+key) }
 
-func (t *txn) put(b *bolt.Bucket, key, value []byte) {
-	if b != nil {
-		t.dirty = true
-		t.check(b.Put(key, value))
+// put keeps the value, which must not change afterwards.
+func (t *txn) put(in table, key string, value []byte) {
+	if value == nil {
+		value = []byte{}
 	}
+	t.change(change{string(in) + key, value})
 }
 
-func (t *txn) delete(b *bolt.Bucket, key []byte) {
-	if b != nil {
-		t.dirty = true
-		t.check(b.Delete(key))
-	}
+func (t *txn) delete(in table, key string) { t.change(change{key: string(in) + key}) }
+
+func (t *txn) change(c change) {
+	t.journal.set(c.key, c.value)
+	t.changes, t.size, t.dirty = append(t.changes, c), t.size+c.size(), true
 }
 
-func get(b *bolt.Bucket, key []byte) []byte {
-	if b == nil {
-		return nil
-	}
-	return b.Get(key)
+func (t *txn) clear() {
+	tx := t.data.Tx()
+	t.check(emptyBucket(tx, bucketData))
+	t.data, t.journal.overlay, t.cleared = tx.Bucket(bucketData), newOverlay(), true
+	clear(t.routes)
 }
 
-// ascend yields what follows the prefix in each key that has it, with the value.
-func ascend(b *bolt.Bucket, prefix string) iter.Seq2[[]byte, []byte] {
-	return func(yield func([]byte, []byte) bool) {
-		if b == nil {
-			return
-		}
-		c := b.Cursor()
-		for k, v := c.Seek([]byte(prefix)); k != nil && bytes.HasPrefix(k, []byte(prefix)); k, v = c.Next() {
-			if !yield(k[len(prefix):], v) {
-				return
-			}
-		}
+// ascend yields a table's keys from the given one on. Nothing may be changed meanwhile.
+func (t *txn) ascend(in table, from string) iter.Seq[string] {
+	return within(in, t.journal.ascend(t.data, string(in), from))
+}
+
+// descend yields a table's keys below the given one.
+func (t *txn) descend(in table, before string) iter.Seq[string] {
+	return within(in, t.journal.descend(t.data, string(in), before))
+}
+
+func (t *txn) first(in table) (key string, ok bool) {
+	for key := range t.ascend(in, "") {
+		return key, true
+	}
+	return "", false
+}
+
+func within(in table, keys iter.Seq[string]) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		keys(func(key string) bool { return yield(key[len(in):]) })
 	}
 }
 
@@ -98,4 +115,6 @@ func stamp(t time.Time) []byte { return binary.BigEndian.AppendUint64(nil, uint6
 
 const stampLen = 8
 
-func unstamp(b []byte) time.Time { return time.UnixMicro(int64(binary.BigEndian.Uint64(b))) }
+func unstamp[Text string | []byte](text Text) time.Time {
+	return time.UnixMicro(int64(binary.BigEndian.Uint64([]byte(text[:stampLen]))))
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -99,6 +100,7 @@ func (s *Store) drain(l *lane, barrier string) {
 
 // take returns the next commands whose callers still wait. With none, the lane is idle.
 func (l *lane) take() (commands []*command) {
+	runtime.Gosched()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for bytes := 0; len(l.waiting) > 0 && len(commands) < maxPipeline && bytes < maxPipelineBytes; {
