@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
@@ -113,7 +114,8 @@ func only(values []string) string {
 }
 
 func jsonValue(content []byte, path []string) string {
-	node := gjson.ParseBytes(content)
+	// Parsed in place, to spare a copy of the body. Every result is cloned.
+	node := gjson.Parse(unsafe.String(unsafe.SliceData(content), len(content))) //nolint:gosec // content is never changed
 	for _, step := range path {
 		var child gjson.Result
 		inArray := node.IsArray()

@@ -119,7 +119,7 @@ func newEvent(r *Route, a Arrival) *event.Event {
 	return ev
 }
 
-// admit stores an event and sets its work going.
+// admit stores an event and sets its work going. A started event belongs to its attempt.
 func (e *Engine) admit(r *Route, ev *event.Event, mayStart bool) (store.Admitted, error) {
 	queue := e.hub.queue(r.Name)
 	if mayStart = mayStart && !queue.full() && e.reserve(); mayStart {
@@ -134,12 +134,11 @@ func (e *Engine) admit(r *Route, ev *event.Event, mayStart bool) (store.Admitted
 		e.adopt(r, ev.ID, ev.Token)
 	case err != nil || admitted.Holder != nil:
 	case admitted.Started:
-		started := *ev
-		started.State = event.Delivering
+		ev.State = event.Delivering
 		putDown := queue.carry(ev.Size)
 		e.work.Go(func() {
 			defer putDown()
-			e.attempt(r, store.Job{Event: &started})
+			e.attempt(r, store.Job{Event: ev})
 		})
 	case ev.State == event.Held:
 		e.Log.Info("held for approval", about(ev)...)
@@ -207,26 +206,32 @@ func (e *Engine) keepConflict(r *Route, conflict event.Event, holder event.ID) (
 const remotePoll = 200 * time.Millisecond
 
 func (e *Engine) await(ctx context.Context, id event.ID, slot idempotency.Digest, w *waiter) Answer {
-	ctx, cancel := context.WithDeadline(ctx, w.deadline)
-	defer cancel()
-	poll := time.NewTicker(remotePoll)
+	poll := time.NewTimer(min(remotePoll, time.Until(w.deadline)))
 	defer poll.Stop()
 	for {
 		select {
 		case answer := <-w.answer:
 			return answer
 		case <-ctx.Done():
+		case <-poll.C:
+		}
+		if ctx.Err() != nil || !time.Now().Before(w.deadline) {
 			// If an attempt has taken the waiter, it may be forgetting the event: no 2xx then.
 			e.hub.tell(Answer{Result: Queued, ID: id})
 			return <-w.answer
-		case <-poll.C:
-			if w.local.Load() {
-				continue
-			}
-			holder, _ := e.store.Holder(ctx, id.Route(), slot) // a failure only means more waiting
-			if holder != nil && holder.Serial == id.Serial() && holder.Delivered && !w.local.Load() {
-				e.hub.tell(Answer{Result: Delivered, ID: id, Reply: holder.Reply})
-			}
 		}
+		if !w.local.Load() {
+			e.askAfter(ctx, id, slot, w)
+		}
+		poll.Reset(min(remotePoll, time.Until(w.deadline)))
+	}
+}
+
+func (e *Engine) askAfter(ctx context.Context, id event.ID, slot idempotency.Digest, w *waiter) {
+	ctx, cancel := context.WithDeadline(ctx, w.deadline)
+	defer cancel()
+	holder, _ := e.store.Holder(ctx, id.Route(), slot) // a failure only means more waiting
+	if holder != nil && holder.Serial == id.Serial() && holder.Delivered && !w.local.Load() {
+		e.hub.tell(Answer{Result: Delivered, ID: id, Reply: holder.Reply})
 	}
 }

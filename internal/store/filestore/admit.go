@@ -57,11 +57,12 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 		if !a.NoClaim {
 			r.hold(e.Slot, holder, time.Time{})
 		}
-		r.put(r.events, serial+suffixEnvelope, envelope)
-		r.put(r.events, serial+suffixProgress, progress)
-		r.put(r.bodies, serial, e.Body)
-		r.put(r.byKey(keyTag), serial, present)
-		r.enter(rec)
+		r.add(r.events, serial+suffixStatus, rec.encode())
+		r.add(r.events, serial+suffixEnvelope, envelope)
+		r.add(r.events, serial+suffixProgress, progress)
+		r.add(r.bodies, serial, e.Body)
+		r.addEntry(r.byKey(keyTag), serial)
+		r.account(rec, 1, r.addEntry)
 		return admitted, nil
 	})
 }

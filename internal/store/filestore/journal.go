@@ -13,8 +13,8 @@ import (
 // only adds an entry to the journal bucket. A checkpoint later makes many commits' changes at
 // once, by when most have undone each other, and empties the journal in the same transaction.
 const (
-	maxJournalBytes = 8 << 20
-	maxJournalAge   = time.Second
+	maxJournalBytes = 16 << 20
+	maxJournalAge   = 2 * time.Second
 )
 
 // Each entry is a bucket with this one key. As a plain value it would be written again with its neighbours.
@@ -32,6 +32,8 @@ type journal struct {
 type change struct {
 	key   string
 	value []byte
+	// isNew promises that the key did not exist. It is not stored.
+	isNew bool
 }
 
 // size is no less than the change takes in an entry.
@@ -71,7 +73,7 @@ func readJournal(tx *bolt.Tx) (*journal, error) {
 			if err != nil {
 				return err
 			}
-			j.set(c.key, c.value)
+			j.set(c)
 			entry = rest
 		}
 		return nil

@@ -40,7 +40,11 @@ func TestTablesAgreeWithMapsAcrossCheckpointsFailuresAndRestarts(t *testing.T) {
 				}
 				if size := random.IntN(6); size < 3 {
 					changed[key] = fmt.Sprintf("%0*d", 100, step)[100-size*50:]
-					tx.put(in, key, []byte(changed[key]))
+					if tx.get(in, key) == nil {
+						tx.add(in, key, []byte(changed[key]))
+					} else {
+						tx.put(in, key, []byte(changed[key]))
+					}
 				} else {
 					delete(changed, key)
 					tx.delete(in, key)
@@ -97,7 +101,7 @@ func TestAnIdleJournalIsEmptied(t *testing.T) {
 }
 
 func TestACutOffEntryIsCorrupt(t *testing.T) {
-	entry := change{"key", []byte("value")}.appendTo(nil)
+	entry := change{key: "key", value: []byte("value")}.appendTo(nil)
 	for length := range entry {
 		_, _, err := cutChange(entry[:length])
 		require.ErrorIs(t, err, errCorruptJournal, length)

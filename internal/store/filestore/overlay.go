@@ -10,8 +10,7 @@ import (
 
 // overlay holds the changes that are in the journal, and hides what the data bucket has under their keys.
 type overlay struct {
-	// values is nil under a deleted key.
-	values map[string][]byte
+	values map[string]version
 	// live has the keys of values that are not deleted.
 	live *btree.BTreeG[string]
 	// floors has, by prefix, a key below which all of the data bucket is hidden. Queues
@@ -19,26 +18,36 @@ type overlay struct {
 	floors map[string]string
 }
 
-func newOverlay() *overlay {
-	const degree = 16
-	return &overlay{values: map[string][]byte{}, live: btree.NewOrderedG[string](degree), floors: map[string]string{}}
+type version struct {
+	// value is nil for a deleted key.
+	value []byte
+	// unstored means that the data bucket is known to lack the key, so that its deletion needs no record.
+	unstored bool
 }
 
-// set deletes the key if the value is nil.
-func (o *overlay) set(key string, value []byte) {
-	wasLive := o.values[key] != nil
-	o.values[key] = value
+func newOverlay() *overlay {
+	const degree = 16
+	return &overlay{values: map[string]version{}, live: btree.NewOrderedG[string](degree), floors: map[string]string{}}
+}
+
+func (o *overlay) set(c change) {
+	old, changed := o.values[c.key]
+	if v := (version{c.value, old.unstored || !changed && c.isNew}); v.value == nil && v.unstored {
+		delete(o.values, c.key)
+	} else {
+		o.values[c.key] = v
+	}
 	switch {
-	case value != nil && !wasLive:
-		o.live.ReplaceOrInsert(key)
-	case value == nil && wasLive:
-		o.live.Delete(key)
+	case c.value != nil && old.value == nil:
+		o.live.ReplaceOrInsert(c.key)
+	case c.value == nil && old.value != nil:
+		o.live.Delete(c.key)
 	}
 }
 
 func (o *overlay) get(data *bolt.Bucket, key string) []byte {
-	if value, changed := o.values[key]; changed {
-		return value
+	if v, changed := o.values[key]; changed {
+		return v.value
 	}
 	return data.Get([]byte(key))
 }
@@ -121,15 +130,15 @@ func (o *overlay) merge(changed func(btree.ItemIteratorG[string]), stored string
 
 // writeTo makes the changes in the data bucket.
 func (o *overlay) writeTo(data *bolt.Bucket) (err error) {
-	for key, value := range o.values {
-		if value == nil && err == nil {
+	for key, v := range o.values {
+		if v.value == nil && err == nil {
 			err = data.Delete([]byte(key))
 		}
 	}
 	// In order, since bbolt splits a page only at the commit, and until then shifts it for every insert.
 	o.live.Ascend(func(key string) bool {
 		if err == nil {
-			err = data.Put([]byte(key), o.values[key])
+			err = data.Put([]byte(key), o.values[key].value)
 		}
 		return err == nil
 	})

@@ -138,8 +138,10 @@ func (rec record) timeline() timeline {
 // enter stores a record, with its index entries and counts.
 func (r *route) enter(rec record) {
 	r.put(r.events, rec.serial+suffixStatus, rec.encode())
-	r.account(rec, 1, func(index table, key string) { r.put(index, key, present) })
+	r.account(rec, 1, r.addEntry)
 }
+
+func (r *route) addEntry(index table, key string) { r.add(index, key, present) }
 
 // leave undoes the index entries and counts of enter.
 func (r *route) leave(rec record) {

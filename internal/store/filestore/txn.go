@@ -67,16 +67,25 @@ func (t *txn) get(in table, key string) []byte { return t.journal.get(t.data, st
 
 // put keeps the value, which must not change afterwards.
 func (t *txn) put(in table, key string, value []byte) {
+	t.change(change{key: string(in) + key, value: notNil(value)})
+}
+
+// add is a cheaper put, for a key that does not exist.
+func (t *txn) add(in table, key string, value []byte) {
+	t.change(change{key: string(in) + key, value: notNil(value), isNew: true})
+}
+
+func notNil(value []byte) []byte {
 	if value == nil {
-		value = []byte{}
+		return []byte{}
 	}
-	t.change(change{string(in) + key, value})
+	return value
 }
 
 func (t *txn) delete(in table, key string) { t.change(change{key: string(in) + key}) }
 
 func (t *txn) change(c change) {
-	t.journal.set(c.key, c.value)
+	t.journal.set(c)
 	t.changes, t.size, t.dirty = append(t.changes, c), t.size+c.size(), true
 }
 

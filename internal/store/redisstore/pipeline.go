@@ -100,7 +100,7 @@ func (s *Store) drain(l *lane, barrier string) {
 
 // take returns the next commands whose callers still wait. With none, the lane is idle.
 func (l *lane) take() (commands []*command) {
-	runtime.Gosched()
+	runtime.Gosched() // goroutines that are about to write get to share this round trip
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for bytes := 0; len(l.waiting) > 0 && len(commands) < maxPipeline && bytes < maxPipelineBytes; {

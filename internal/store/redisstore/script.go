@@ -121,4 +121,3 @@ func micros(d time.Duration) int64 {
 }
 
 func slotName(slot idempotency.Digest) string { return base64.RawURLEncoding.EncodeToString(slot[:]) }
-

@@ -27,7 +27,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 	if err != nil {
 		return store.Admitted{}, err
 	}
-	head := pack(e.ID.Serial(), string(e.State), string(e.Cause), e.Token, slotName(e.Slot), slotName(e.SideSlot()), store.KeyTag(e.Key)).
+	head := pack(e.ID.Serial(), slotName(e.Slot), slotName(e.SideSlot()), string(e.State), string(e.Cause), e.Token, store.KeyTag(e.Key)).
 		digest(e.Path).flag(a.Start).flag(!a.NoClaim).
 		numbers(e.Size, micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes, int64(l.Concurrency), micros(l.StartEvery), int64(l.Breaker.Threshold))
 	r, err := s.change(ctx, admitScript, e.ID.Route(), head, e.Holder(nil).Encode(), e.Envelope.Encode(), progress, e.Body)
@@ -81,7 +81,7 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 		return store.Applied{}, err
 	}
 	window := strconv.FormatInt(max(c.Window.Milliseconds(), 1), 10)
-	head := pack(e.ID.Serial(), c.Expect, e.Token, string(e.State), string(e.Cause), slotName(e.Slot), string(c.Signal), window).
+	head := pack(e.ID.Serial(), slotName(e.Slot), c.Expect, e.Token, string(e.State), string(e.Cause), string(c.Signal), window).
 		digest(e.Path).flag(e.Unrouted).flag(c.Forget).
 		numbers(int64(e.Tries), int64(c.Slot), micros(c.Delay), l.History, l.HistoryBytes,
 			int64(l.Breaker.Threshold), micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval)))

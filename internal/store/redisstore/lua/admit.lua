@@ -2,9 +2,12 @@
 -- Returns for each {'held', holder}, {'full'}, {'unknown_path'} or {'ok', started, blocked, queue}.
 local DELIVERED_FLAG_AT = 53
 local oldest, running = earliest(due), redis.call('ZCARD', leases)
-local admitted, queued, copied = 0, 0, {}
+local queued, copied, admitted, claimed = 0, {}, {}, {}
 
-local function serial_of(holder) return string.sub(holder, 1, SERIAL_LEN) end
+local steps, slot_names, event_keys = steps_of(5, '<sssssssc16BBdddddddd'), {}, {}
+for i, step in ipairs(steps) do event_keys[i], slot_names[2 * i - 1], slot_names[2 * i] = event_key(step[1]), step[2], step[3] end
+local holders, any_stored = read_slots(slot_names), redis.call('EXISTS', unpack(event_keys)) > 0
+
 local function is_delivered(holder) return string.byte(holder, DELIVERED_FLAG_AT) == 1 end
 
 -- Returns the holder of a conflict's slot, if that conflict has been replayed.
@@ -14,18 +17,16 @@ local function replayed(side)
   return conflict and conflict.cause ~= 'conflict' and side
 end
 
-local function admit(head, holder, envelope, progress, body)
-  local serial, state, cause, token, slot, side_slot, key_tag, path, start, claims, size,
-    lease, max_pending, max_dead, max_bytes, concurrency, start_every, threshold = struct.unpack('<sssssssc16BBdddddddd', head)
-  local key, own_slot = event_key(serial), slot_key(slot)
-
-  local holders = claims == 1 and redis.call('MGET', own_slot, slot_key(side_slot)) or {}
-  local earlier = load(key)
-  if earlier or holders[1] and serial_of(holders[1]) == serial then
+-- The arguments after the one at `at` are the holder, the envelope, the progress and the body.
+local function admit(serial, slot, side_slot, state, cause, token, key_tag, path, start, claims, size,
+    lease, max_pending, max_dead, max_bytes, concurrency, start_every, threshold, at)
+  local key, holder = event_key(serial), claims == 1 and holders[slot]
+  local earlier = (any_stored or admitted[serial]) and load(key)
+  if earlier or serial_of(holder) == serial then
     -- This very command has run before.
     return {'ok', earlier and earlier.state == 'delivering' and earlier.token == token and 1 or 0, 0, 0}
   end
-  local held = holders[1] or replayed(holders[2])
+  local held = holder or claims == 1 and replayed(holders[side_slot])
   if held then
     if not is_delivered(held) then copied[#copied + 1] = event_key(serial_of(held)) end
     return {'held', held}
@@ -62,16 +63,17 @@ local function admit(head, holder, envelope, progress, body)
   end
   local e = {state = state, cause = cause, token = token, slot = slot, key_tag = key_tag, due = due_at, size = size,
     tries = 0, unrouted = 0, copied = 0, expired = 0}
-  if claims == 1 then redis.call('SET', own_slot, holder) end
-  put(key, e, 'envelope', envelope, 'progress', progress, 'body', body)
+  put(key, e, 'envelope', ARGV[at + 2], 'progress', ARGV[at + 3], 'body', ARGV[at + 4])
+  if claims == 1 then holders[slot], claimed[#claimed + 1], claimed[#claimed + 2] = ARGV[at + 1], slot_key(slot), ARGV[at + 1] end
   index('keys', key_tag .. serial, 1)
   account(serial, e, 1)
-  admitted = admitted + 1
+  admitted[serial] = true
   return {'ok', state == 'delivering' and 1 or 0, blocked and 1 or 0, queue}
 end
 
-local replies = each(5, admit)
-if admitted > 0 then save() end
+local replies = each(steps, admit)
+if #claimed > 0 then redis.call('MSET', unpack(claimed)) end
+if next(admitted) then save() end
 -- Last, or this would let new events into a full Redis.
 for _, key in ipairs(copied) do
   local e = load(key)

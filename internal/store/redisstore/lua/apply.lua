@@ -1,11 +1,17 @@
 -- Replaces events' status and progress.
 -- Returns for each {'not_found'}, {'stale'}, {'slot_taken'} or {'ok', forgotten, scheduled}.
 local KEEP, RELEASE, CLAIM = 0, 1, 2
-local SERIAL_END = tostring(SERIAL_LEN - 1)
 local applied, changed, known_paths = {}, {}, {}
 local history = {may_trim = 0}
 
-local function holder_of(slot) return redis.call('GETRANGE', slot, '0', SERIAL_END) end
+local steps, slot_names = steps_of(4, '<ssssssssc16BBdddddddd'), {}
+for i, step in ipairs(steps) do slot_names[i] = step[2] end
+local holders = read_slots(slot_names)
+
+local function hold(slot, holder, ...)
+  holders[slot] = holder
+  redis.call('SET', slot_key(slot), holder, ...)
+end
 
 -- Follows retrypolicy.Breaker.Observe.
 local function observe(serial, signal, threshold, cooldown, down_cooldown)
@@ -32,11 +38,6 @@ local function remember_path(path)
   redis.call('SADD', paths, path)
 end
 
-local function delete(key, serial, e)
-  redis.call('DEL', key)
-  index('keys', e.key_tag .. serial, -1)
-end
-
 local function trim_history()
   while history.may_trim > 0 do
     flush()
@@ -45,30 +46,31 @@ local function trim_history()
     local victims = excess > 0 and redis.call('ZRANGE', base .. 'history', 0, excess - 1) or {}
     if #victims == 0 then return end
     history.may_trim = history.may_trim - #victims
-    for _, victim in ipairs(victims) do
-      local key = event_key(victim)
-      local e = load(key)
+    local keys = {}
+    for i, victim in ipairs(victims) do
+      keys[i] = event_key(victim)
+      local e = load(keys[i])
       if e then
         account(victim, e, -1)
-        delete(key, victim, e)
+        remove('keys', e.key_tag .. victim)
       else
         remove('history', victim)
       end
     end
+    redis.call('DEL', unpack(keys))
   end
 end
 
-local function apply(head, holder, progress, review)
-  local serial, expect, token, state, cause, slot, signal, window_ms, path, unrouted, forget, tries, action, delay,
-    max_history, max_history_bytes, threshold, cooldown, down_cooldown = struct.unpack('<ssssssssc16BBdddddddd', head)
-  local key, own_slot = event_key(serial), slot_key(slot)
+local function apply(serial, slot, expect, token, state, cause, signal, window_ms, path, unrouted, forget, tries, action, delay,
+    max_history, max_history_bytes, threshold, cooldown, down_cooldown, at)
+  local key, holder, progress, review = event_key(serial), ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]
 
   local e = load(key)
   if not e then return {'not_found'} end
   if e.token == token then return {'ok', 0, 1} end -- this very command has run before
   if e.token ~= expect then return {'stale'} end
-  local held_by = holder_of(own_slot)
-  if action == CLAIM and held_by ~= '' and held_by ~= serial then return {'slot_taken'} end
+  local held_by = serial_of(holders[slot])
+  if action == CLAIM and held_by and held_by ~= serial then return {'slot_taken'} end
 
   if #applied == 0 then allow_when_full() end
   if changed[serial] then flush() end
@@ -79,12 +81,15 @@ local function apply(head, holder, progress, review)
 
   forget = forget == 1 and e.copied == 0
   if forget or action == RELEASE then
-    if held_by == serial then redis.call('DEL', own_slot) end
+    if held_by == serial then
+      holders[slot] = false
+      redis.call('DEL', slot_key(slot))
+    end
   elseif action == CLAIM then
-    redis.call('SET', own_slot, holder)
-    if e.slot ~= slot and holder_of(slot_key(e.slot)) == serial then redis.call('PEXPIRE', slot_key(e.slot), window_ms) end
-  elseif action == KEEP and finished(state) and (held_by == serial or held_by == '' and state == 'delivered') then
-    redis.call('SET', own_slot, holder, 'PX', window_ms)
+    hold(slot, holder)
+    if e.slot ~= slot and serial_of(redis.call('GET', slot_key(e.slot))) == serial then redis.call('PEXPIRE', slot_key(e.slot), window_ms) end
+  elseif action == KEEP and finished(state) and (held_by == serial or not held_by and state == 'delivered') then
+    hold(slot, holder, 'PX', window_ms)
   end
   if state == 'delivered' then remember_path(path) end
   if review ~= '' then
@@ -93,7 +98,8 @@ local function apply(head, holder, progress, review)
   end
 
   if forget or finished(state) and (max_history == 0 or e.size > max_history_bytes) then
-    delete(key, serial, e)
+    redis.call('DEL', key)
+    remove('keys', e.key_tag .. serial)
   else
     e.state, e.cause, e.token, e.slot, e.due, e.tries, e.unrouted, e.expired = state, cause, token, slot, 0, tries, unrouted, 0
     if delay ~= NEVER then
@@ -110,7 +116,7 @@ local function apply(head, holder, progress, review)
   return applied[#applied]
 end
 
-local replies = each(4, apply)
+local replies = each(steps, apply)
 if #applied > 0 then
   trim_history()
   save()

@@ -12,10 +12,21 @@ end
 local function number() return tonumber(text()) end
 local function flag() return text() == '1' end
 
--- Calls step with each `width` of the remaining arguments. Returns {'each', reply, reply, ...}.
-local function each(width, step)
+-- Returns the remaining arguments in steps of `width`. A step has the values packed in its first, then that one's place in ARGV.
+local function steps_of(width, format)
+  local steps = {}
+  for first = cursor + 1, #ARGV, width do
+    local step = {struct.unpack(format, ARGV[first])}
+    step[#step] = first -- in place of where unpack stopped
+    steps[#steps + 1] = step
+  end
+  return steps
+end
+
+-- Returns {'each', reply, reply, ...}.
+local function each(steps, run)
   local replies = {'each'}
-  for first = cursor + 1, #ARGV, width do replies[#replies + 1] = step(unpack(ARGV, first, first + width - 1)) end
+  for i, step in ipairs(steps) do replies[i + 1] = run(unpack(step)) end
   return replies
 end
 
@@ -66,6 +77,16 @@ local function allow_when_full() redis.call('HDEL', KEYS[1], '') end
 local events, slots = base .. 'e:', base .. 'k:'
 local function event_key(serial) return events .. serial end
 local function slot_key(slot) return slots .. slot end
+local function serial_of(holder) return holder and string.sub(holder, 1, SERIAL_LEN) end
+
+-- Reads many slots with one command. Returns a table of their holders, which has false for a free one.
+local function read_slots(names)
+  local keys, holders = {}, {}
+  for i, name in ipairs(names) do keys[i] = slots .. name end
+  for i, holder in ipairs(redis.call('MGET', unpack(keys))) do holders[names[i]] = holder end
+  return holders
+end
+
 local function finished(state) return state == 'delivered' or state == 'discarded' end
 
 -- An event's status is one field, since Redis's work grows with their number. decodeEvent reads it too.
@@ -97,13 +118,18 @@ local function stamp(time)
   return stamps[time]
 end
 
+local state_indexes = setmetatable({}, {__index = function(known, state)
+  known[state] = 'in:' .. state
+  return known[state]
+end})
+
 local function index(set, member, sign)
   if sign > 0 then add(set, '0', member) else remove(set, member) end
 end
 
 -- Enters an event in the indexes and counters of its state, or with sign -1 takes it out.
 local function account(serial, e, sign)
-  index('in:' .. e.state, serial, sign)
+  index(state_indexes[e.state], serial, sign)
   if finished(e.state) then
     meta.history_bytes = meta.history_bytes + sign * e.size
     if sign > 0 then add('history', stamp(now), serial) else remove('history', serial) end
