@@ -29,6 +29,7 @@ func unpack(t *testing.T, name string) string {
 
 // The fixtures were written by format version 1 and must never be written again.
 // Each holds a paused route with one event in each lasting state, named by its key, and a key of hookguard_seen.
+// Part of the file's data is still in its journal. The keys of finished events expire in December 2036.
 func TestFormat1Opens(t *testing.T) {
 	t.Parallel()
 	for name, line := range map[string]func(*testing.T) string{

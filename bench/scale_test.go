@@ -25,6 +25,7 @@ func BenchmarkBacklog(b *testing.B) {
 		r.admin(http.MethodPost, "/hookguard/routes/"+route+"/pause")
 		empty := r.storeSize()
 		r.send(standardLoad, count(c.events))
+		time.Sleep(3 * time.Second) // the file store holds its last two seconds' changes in memory, whatever the backlog
 		heap, size := r.heap(), r.storeSize()
 		began := time.Now()
 		r.admin(http.MethodPost, "/hookguard/routes/"+route+"/resume")
