@@ -37,10 +37,10 @@ func newUploads() uploads {
 }
 
 // take waits for its turn. The result gives the share back, and may be called again.
-func take(r *http.Request, from *semaphore.Weighted, share int64) (release func(), _ error) {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+func take(r *http.Request, from *semaphore.Weighted, share int64, wait time.Duration) (release func(), _ error) {
+	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
-	if from.Acquire(ctx, share) != nil {
+	if !from.TryAcquire(share) && from.Acquire(ctx, share) != nil {
 		return nil, errNoRoom
 	}
 	return sync.OnceFunc(func() { from.Release(share) }), nil
@@ -63,7 +63,11 @@ func (u uploads) read(w http.ResponseWriter, r *http.Request, limit int64) (_ []
 	if r.ContentLength > 0 {
 		size = r.ContentLength
 	}
-	taken, err := take(r, u.room, min(size, uploadRoom))
+	wait := patience
+	if r.ProtoMajor > 1 {
+		wait = 0 // its unread bytes would fill the connection's window, and stall the uploads that hold the room
+	}
+	taken, err := take(r, u.room, min(size, uploadRoom), wait)
 	if err != nil {
 		return nil, release, err
 	}
@@ -114,5 +118,5 @@ func (u uploads) decode(r *http.Request, body []byte) (release func(), _ error) 
 	if len(body) <= smallBody && r.Header.Get("Content-Encoding") == "" {
 		return func() {}, nil
 	}
-	return take(r, u.decoding, 1)
+	return take(r, u.decoding, 1, patience)
 }

@@ -63,6 +63,23 @@ func TestLargeBodiesWaitForRoomAndSmallOnesDoNot(t *testing.T) {
 	})
 }
 
+func TestAnUploadThatSharesItsConnectionDoesNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		u, began := newUploads(), time.Now()
+		read := func() error {
+			r := upload(smallBody+1, -1)
+			r.ProtoMajor = 2
+			_, _, err := u.read(httptest.NewRecorder(), r, largest)
+			return err
+		}
+		for range uploadRoom / largest {
+			require.NoError(t, read())
+		}
+		require.ErrorIs(t, read(), errNoRoom)
+		require.Zero(t, time.Since(began))
+	})
+}
+
 // pipedSender is a connection whose read deadline ends its body.
 type pipedSender struct {
 	*httptest.ResponseRecorder

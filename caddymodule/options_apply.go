@@ -1,0 +1,128 @@
+package caddymodule
+
+import (
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/intake"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// configure lays checked options over the defaults of a gate and its route.
+func (h *Handler) configure(g *intake.Gate) (err error) {
+	if h.Provider != nil {
+		p, err := h.Provider.build()
+		if err != nil {
+			return err
+		}
+		g.UseProvider(p)
+	}
+	if g.Allow, err = h.allowed(); err != nil {
+		return err
+	}
+	if len(h.Key) > 0 {
+		if g.Route.OnConflict == delivery.ConflictDuplicate {
+			// The preset's trust was in its own key.
+			g.Route.OnConflict = delivery.ConflictReview
+		}
+		if g.Keys.Keys, err = h.keys(); err != nil {
+			return err
+		}
+	}
+	if len(h.Scope) > 0 {
+		if g.Keys.Scope, err = h.scope(); err != nil {
+			return err
+		}
+	}
+	if h.MissingKey != "" {
+		g.RejectMissingKey = h.MissingKey == "reject"
+	}
+	if len(h.Methods) > 0 {
+		g.Methods = strings.Fields(strings.ToUpper(strings.Join(h.Methods, " ")))
+	}
+	override(&g.AckStatus, h.AckStatus)
+
+	r := g.Route
+	for _, part := range g.Keys.Scope {
+		if source, name, _ := strings.Cut(part.String(), ":"); source == "header" || source == "query" {
+			r.SecretFields = append(r.SecretFields, name)
+		}
+	}
+	override(&r.OnConflict, delivery.OnConflict(h.OnConflict))
+	r.Spool, r.Limits.StartEvery = h.OnStoreError == "spool", h.Rate.spacing()
+	r.RetrySafe, r.NoResume = h.RetrySafe, h.Resume == "off"
+	override(&r.Window, time.Duration(h.Window))
+	overridePointer(&r.Wait, (*time.Duration)(h.Wait))
+	override(&r.Timeout, time.Duration(h.Timeout))
+	override(&r.MaxBody, h.MaxBody)
+	overridePointer(&r.MaxReply, h.MaxReply)
+	override(&r.Limits.MaxPending, h.MaxPending)
+	override(&r.Limits.MaxBytes, h.MaxPendingBytes)
+	overridePointer(&r.Limits.History, h.History)
+	override(&r.Limits.HistoryBytes, h.HistoryBytes)
+	override(&r.Limits.Concurrency, h.Concurrency)
+	overridePointer(&r.Limits.MaxDead, valueOf(h.DeadLetters).Max)
+	override(&r.DeadAlertAt, valueOf(h.DeadLetters).AlertAt)
+	valueOf(h.Retry).configure(r)
+	valueOf(h.Breaker).configure(&r.Limits.Breaker)
+	valueOf(h.Success).configure(&r.Classifier)
+	return nil
+}
+
+func (r Retry) configure(route *delivery.Route) {
+	p := &route.Policy
+	override(&p.Attempts, r.Attempts)
+	override(&p.Base, time.Duration(r.Base))
+	// A base above the default cap would otherwise be cut down without a word.
+	p.Cap = max(p.Cap, p.Base)
+	override(&p.Cap, time.Duration(r.Cap))
+	overridePointer(&p.Jitter, r.Jitter)
+	override(&p.AtMostOnce, r.AtMostOnce)
+	override(&p.MaxAge, time.Duration(r.MaxAge))
+	override(&p.NotFoundFor, time.Duration(r.NotFoundFor))
+	route.Classifier.RetryOn = r.On
+}
+
+func (b Breaker) configure(rules *retrypolicy.Breaker) {
+	override(&rules.Threshold, b.Threshold)
+	override(&rules.Cooldown, time.Duration(b.Cooldown))
+	if b.Off {
+		*rules = retrypolicy.Breaker{}
+	}
+}
+
+func (s Success) configure(c *retrypolicy.Classifier) {
+	c.SuccessStatus = s.Status
+	if len(s.Header) > 0 {
+		matcher := caddyhttp.ResponseMatcher{Headers: http.Header{}}
+		for name, values := range s.Header {
+			matcher.Headers[http.CanonicalHeaderKey(name)] = values
+		}
+		c.SuccessHeader = func(h http.Header) bool { return matcher.Match(0, h) }
+	}
+	if s.Body != "" {
+		c.SuccessBody = regexp.MustCompile(s.Body)
+	}
+}
+
+func override[T comparable](setting *T, value T) {
+	if value != *new(T) {
+		*setting = value
+	}
+}
+
+func overridePointer[T any](setting, value *T) {
+	if value != nil {
+		*setting = *value
+	}
+}
+
+func valueOf[T any](p *T) (value T) {
+	overridePointer(&value, p)
+	return value
+}

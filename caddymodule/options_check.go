@@ -1,0 +1,162 @@
+package caddymodule
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+)
+
+const (
+	// maxSize keeps a stored value within what Redis and bbolt take.
+	maxSize = 256 << 20
+	// maxDuration keeps sums of times from overflowing.
+	maxDuration = 10 * 365 * 24 * time.Hour
+)
+
+// within lets zero through, which stands for the default.
+func within[T int | int64 | float64 | time.Duration](option string, value, low, high T) error {
+	if value == 0 || value >= low && value <= high {
+		return nil
+	}
+	return fmt.Errorf("%s is %v, and must be from %v to %v", option, value, low, high)
+}
+
+func checkDuration(option string, d caddy.Duration) error {
+	return within(option, time.Duration(d), time.Millisecond, maxDuration)
+}
+
+func checkCount[T int | int64](option string, n T) error {
+	if n < 0 {
+		return fmt.Errorf("%s must not be negative", option)
+	}
+	return nil
+}
+
+func oneOf(option, value string, choices ...string) error {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return fmt.Errorf("%s is %q, and must be one of: %s", option, value, strings.Join(choices, ", "))
+}
+
+func checkStatuses(option string, statuses []int) error {
+	for _, status := range statuses {
+		if (status < 2 || status > 5) && (status < 200 || status > 599) {
+			return fmt.Errorf("%s: %d is not a status from 200 to 599, nor a class such as 5xx", option, status)
+		}
+	}
+	return nil
+}
+
+// check finds bad values. The Caddyfile parser calls it after each option, to name the line.
+func (h *Handler) check() error {
+	_, keyErr := h.keys()
+	_, scopeErr := h.scope()
+	_, allowErr := h.allowed()
+	errs := []error{
+		keyErr, scopeErr, allowErr,
+		oneOf("missing_key", h.MissingKey, "pass", "reject"),
+		oneOf("on_conflict", h.OnConflict, "review", "duplicate", "reject"),
+		oneOf("on_store_error", h.OnStoreError, "refuse", "spool"),
+		h.Rate.check(),
+		oneOf("resume", h.Resume, "on", "off"),
+		checkDuration("window", h.Window),
+		checkDuration("wait", valueOf(h.Wait)),
+		checkDuration("timeout", h.Timeout),
+		within("ack_status", h.AckStatus, 200, 299),
+		within("max_body", h.MaxBody, 1, maxSize),
+		within("max_reply", valueOf(h.MaxReply), 1, maxRelayedSetting),
+		checkCount("max_pending", h.MaxPending),
+		checkCount("max_pending_bytes", h.MaxPendingBytes),
+		checkCount("history", valueOf(h.History)),
+		checkCount("history_bytes", h.HistoryBytes),
+		within("concurrency", h.Concurrency, 1, 100_000),
+		valueOf(h.Retry).check(), valueOf(h.Breaker).check(), valueOf(h.Success).check(),
+		checkCount("dead_letters max", valueOf(valueOf(h.DeadLetters).Max)),
+		checkCount("dead_letters alert_at", valueOf(h.DeadLetters).AlertAt),
+	}
+	if !event.ValidRoute(h.Name) {
+		errs = append(errs, fmt.Errorf("%q is not a route's name: use up to 64 letters, digits, dots, dashes and underscores", h.Name))
+	}
+	if len(h.To) > 0 && h.Deliver != nil {
+		errs = append(errs, errors.New("to and deliver are both set: keep one"))
+	}
+	if h.RetrySafe && valueOf(h.Retry).AtMostOnce {
+		errs = append(errs, errors.New("retry_safe and at_most_once contradict each other: keep one"))
+	}
+	for _, method := range h.Methods {
+		// A misspelt method would leave the real one unguarded.
+		errs = append(errs, oneOf("a method", strings.ToUpper(method), "POST", "PUT", "PATCH", "DELETE", "GET", "HEAD", "OPTIONS"))
+	}
+	return errors.Join(errs...)
+}
+
+const maxRelayedSetting = 16 << 20
+
+func (h *Handler) checkComplete() error {
+	if len(h.To) == 0 && len(valueOf(h.Deliver).Routes) == 0 {
+		return errors.New("events have nowhere to go: add to <upstream>, or deliver { <handlers> }")
+	}
+	return nil
+}
+
+func (r Retry) check() error {
+	if r.Cap != 0 && r.Base > r.Cap {
+		return errors.New("retry base is above cap: raise cap")
+	}
+	if slices.ContainsFunc(r.On, func(status int) bool { return status == 2 || status/100 == 2 }) {
+		return errors.New("retry on can't name a 2xx: to retry one, leave it out of success")
+	}
+	return errors.Join(
+		within("retry attempts", r.Attempts, 1, 1000),
+		checkDuration("retry base", r.Base), checkDuration("retry cap", r.Cap),
+		within("retry jitter", valueOf(r.Jitter), 0, 1),
+		checkStatuses("retry on", r.On),
+		checkDuration("retry max_age", r.MaxAge), checkDuration("retry not_found_for", r.NotFoundFor),
+	)
+}
+
+func (b Breaker) check() error {
+	return errors.Join(within("breaker threshold", b.Threshold, 1, 1000), checkDuration("breaker cooldown", b.Cooldown))
+}
+
+func (s Success) check() error {
+	if _, err := regexp.Compile(s.Body); err != nil {
+		return fmt.Errorf("success body: %w", err)
+	}
+	return checkStatuses("success status", s.Status)
+}
+
+func (h *Handler) keys() ([][]idempotency.Part, error) {
+	var keys [][]idempotency.Part
+	for _, line := range h.Key {
+		if len(line) == 0 {
+			return nil, errors.New("key: a list of parts is empty")
+		}
+		parts, err := idempotency.ParseParts(line...)
+		if err != nil {
+			return nil, fmt.Errorf("key: %w", err)
+		}
+		keys = append(keys, parts)
+	}
+	return keys, nil
+}
+
+func (h *Handler) scope() ([]idempotency.Part, error) {
+	if slices.Equal(h.Scope, []string{"none"}) {
+		return nil, nil
+	}
+	parts, err := idempotency.ParseParts(h.Scope...)
+	if err != nil {
+		return nil, fmt.Errorf("scope: %w", err)
+	}
+	return parts, nil
+}
