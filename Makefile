@@ -1,8 +1,9 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hookguard
 export PATH := $(PATH):$(CACHE)/bin
 
-GOLANGCI_LINT_VERSION := 2.15.0
-GOLANGCI_LINT := $(CACHE)/bin/golangci-lint
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT_DIR := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)
+GOLANGCI_LINT := $(GOLANGCI_LINT_DIR)/bin/golangci-lint
 FUZZTIME ?= 30s
 DEMO_PORT ?= 8080
 BENCH ?= Standard|Options|LargeBodies|OneConnection|Backlog|MillionKeys|Uploads
@@ -64,6 +65,9 @@ redis-server:
 test-tools:
 	@tools/install.sh "$(CACHE)" redis-server prometheus promtool chromium temporal
 
+# Building it takes minutes, so conda-forge's build comes first.
 golangci-lint:
-	@"$(GOLANGCI_LINT)" version --short 2>/dev/null | grep -qxF $(GOLANGCI_LINT_VERSION) || \
-	GOBIN="$(CACHE)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+	@[ -x "$(GOLANGCI_LINT)" ] || \
+	{ command -v micromamba >/dev/null && \
+	micromamba create -y -q -p "$(GOLANGCI_LINT_DIR)" --override-channels -c conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION); } || \
+	GOBIN="$(GOLANGCI_LINT_DIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)

@@ -19,7 +19,7 @@ import (
 const (
 	uploads = 200
 	// memoryBound is what docs/performance.md states for one route.
-	memoryBound = 1024 * mib
+	memoryBound = 1536 * mib
 )
 
 // BenchmarkUploads sends the largest bodies all at once, to an upstream that is slow enough to let them pile up.

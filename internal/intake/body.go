@@ -72,8 +72,12 @@ func (u uploads) read(w http.ResponseWriter, r *http.Request, limit int64) (_ []
 		return nil, release, err
 	}
 	body.Grow(max(int(r.ContentLength)-body.Len(), 0) + bytes.MinRead)
-	err = readSteadily(w, &body, source)
-	return body.Bytes(), taken, unreadable(err)
+	err = unreadable(readSteadily(w, &body, source))
+	if err == nil && r.ContentLength < 0 {
+		// The buffer has doubled as it grew, and later limits count only the body.
+		return bytes.Clone(body.Bytes()), taken, nil
+	}
+	return body.Bytes(), taken, err
 }
 
 var errStalled = errors.New("stalled")

@@ -29,6 +29,7 @@ func TestBodiesOfEverySizeAreReadWhole(t *testing.T) {
 			release()
 			require.NoError(t, err)
 			require.Len(t, body, size)
+			require.LessOrEqual(t, cap(body), size+2*smallBody)
 		}
 	}
 	_, release, err := u.read(httptest.NewRecorder(), upload(1<<20+1, -1), 1<<20)
