@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -148,11 +149,23 @@ func (r *rig) heap() float64 {
 	return r.caddy.Metric("go_memstats_heap_alloc_bytes")
 }
 
+func (r *rig) storeFile() os.FileInfo {
+	file, err := os.Stat(filepath.Join(r.caddy.Dir, "data", "caddy", "hookguard", "events.db"))
+	require.NoError(r.b, err)
+	return file
+}
+
 func (r *rig) storeSize() float64 {
 	if r.redis != nil {
 		return r.info("used_memory:")
 	}
-	file, err := os.Stat(filepath.Join(r.caddy.Dir, "data", "caddy", "hookguard", "events.db"))
-	require.NoError(r.b, err)
-	return float64(file.Size())
+	return float64(r.storeFile().Size())
+}
+
+// storeWritten leaves out the file's unwritten end. That grows 16 MiB at a time, which would hide or feign a trend in a small store.
+func (r *rig) storeWritten() float64 {
+	if r.redis != nil {
+		return r.storeSize()
+	}
+	return float64(r.storeFile().Sys().(*syscall.Stat_t).Blocks) * 512
 }

@@ -61,7 +61,7 @@ func BenchmarkSoak(b *testing.B) {
 	for range soakSamples {
 		<-clock.C
 		for _, s := range soaks {
-			s.samples = append(s.samples, footprint{s.heap() / mib, s.caddy.Metric("go_goroutines"), s.storeSize() / mib})
+			s.samples = append(s.samples, footprint{s.heap() / mib, s.caddy.Metric("go_goroutines"), s.storeWritten() / mib})
 		}
 	}
 	senders.Wait()
@@ -122,9 +122,10 @@ func (s *soak) report(name string) {
 		runs += n
 	}
 	lost, repeated := events-len(s.completed)-dead, runs-len(s.completed)
+	s.b.Logf("%s: heap, goroutines and store: %.1f", name, s.samples)
 	level := func(what string, figure func(footprint) float64) string {
 		first, last := figure(s.samples[levelFrom]), median(s.samples[soakSamples-3:], figure)
-		assert.LessOrEqual(s.b, last, first*slack, "%s: %s grows: %v", name, what, s.samples)
+		assert.LessOrEqual(s.b, last, first*slack, "%s: %s grows", name, what)
 		return fmt.Sprintf("%.1f, %.1f", first, last)
 	}
 	fmt.Printf("| %s | %d | %d | %d | %d | %d | %d | %s | %s | %s |\n", name, events, s.copies.Load(), int(s.received.Load())-runs, dead, lost, repeated,
