@@ -114,8 +114,8 @@ func only(values []string) string {
 }
 
 func jsonValue(content []byte, path []string) string {
-	// Parsed in place, to spare a copy of the body. Every result is cloned.
-	node := gjson.Parse(unsafe.String(unsafe.SliceData(content), len(content))) //nolint:gosec // content is never changed
+	// Parsed in place, to spare a copy of the body, which never changes. Every result is cloned.
+	node := gjson.Parse(unsafe.String(unsafe.SliceData(content), len(content)))
 	for _, step := range path {
 		var child gjson.Result
 		inArray := node.IsArray()

@@ -40,6 +40,7 @@ func newUploads() uploads {
 func take(r *http.Request, from *semaphore.Weighted, share int64, wait time.Duration) (release func(), _ error) {
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
+	// With no time to wait, Acquire would refuse even a share that is free.
 	if !from.TryAcquire(share) && from.Acquire(ctx, share) != nil {
 		return nil, errNoRoom
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -57,24 +56,27 @@ func (s *Store) gather(first *call) []*call {
 	return group
 }
 
+// serve answers the reads first, so that they don't wait for the fsync.
 func (s *Store) serve(group []*call) {
-	group = slices.DeleteFunc(group, func(c *call) bool {
-		if !c.writes {
+	var writes []*call
+	for _, c := range group {
+		if c.writes {
+			writes = append(writes, c)
+		} else {
 			c.done <- s.db.View(func(tx *bolt.Tx) error { return s.read(tx, c) })
 		}
-		return !c.writes
-	})
-	if len(group) == 0 {
+	}
+	if len(writes) == 0 {
 		return
 	}
 	err := s.transact(s.journalBytes, func(t *txn) {
-		for _, c := range group {
+		for _, c := range writes {
 			if c.ctx.Err() == nil {
 				c.run(t)
 			}
 		}
 	})
-	for _, c := range group {
+	for _, c := range writes {
 		c.done <- errors.Join(err, c.ctx.Err())
 	}
 }

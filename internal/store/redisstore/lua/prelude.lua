@@ -82,7 +82,7 @@ local function serial_of(holder) return holder and string.sub(holder, 1, SERIAL_
 -- Reads many slots with one command. Returns a table of their holders, which has false for a free one.
 local function read_slots(names)
   local keys, holders = {}, {}
-  for i, name in ipairs(names) do keys[i] = slots .. name end
+  for i, name in ipairs(names) do keys[i] = slot_key(name) end
   for i, holder in ipairs(redis.call('MGET', unpack(keys))) do holders[names[i]] = holder end
   return holders
 end
