@@ -70,17 +70,11 @@ func TestEveryKindOfSickRedisIsAStoreError(t *testing.T) {
 		"full":      {do("CONFIG", "SET", "maxmemory", 1), do("CONFIG", "SET", "maxmemory", 0)},
 		"read-only": {func(t *testing.T, r *kit.Redis) { do("REPLICAOF", "127.0.0.1", kit.FreePort(t))(t, r) }, do("REPLICAOF", "NO", "ONE")},
 		"silent":    {func(_ *testing.T, r *kit.Redis) { r.Signal(syscall.SIGSTOP) }, func(_ *testing.T, r *kit.Redis) { r.Signal(syscall.SIGCONT) }},
-		"loading": {func(t *testing.T, r *kit.Redis) {
-			client := r.Client()
-			do("EVAL", "for i = 1, 3000 do redis.call('SET', i, string.rep(i, 20)) end return 1", 0)(t, r)
-			do("CONFIG", "SET", "key-load-delay", 10_000)(t, r)
-			go r.Client().Do(t.Context(), "DEBUG", "RELOAD")
-			kit.Eventually(t, "Redis is loading", func() bool { return strings.Contains(client.Info(t.Context(), "persistence").Val(), "\nloading:1") })
-		}, do("CONFIG", "SET", "key-load-delay", 0)},
+		"loading":   {func(_ *testing.T, r *kit.Redis) { r.RestartSlowly() }, func(_ *testing.T, r *kit.Redis) { r.FinishLoading() }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			redis, up := kit.StartRedis(t, "--enable-debug-command", "yes", "--loading-process-events-interval-bytes", "1024"), kit.StartUpstream(t)
+			redis, up := kit.StartRedis(t), kit.StartUpstream(t)
 			settings := config(redis.Store(), up, "on_store_error spool")
 			settings.Site += "hookguard /strict strict {\nto " + kit.StartUpstream(t).Addr + "\n}"
 			c := kit.StartCaddy(t, settings)

@@ -79,7 +79,7 @@ func (n *n8nServer) bootstrap(t *testing.T) {
 	kit.Within(t, 2*n8nPatience, "n8n is prepared", setup.Exited)
 	key, err := os.ReadFile(filepath.Join(n.data, "api-key"))
 	if err != nil {
-		t.Fatalf("preparing n8n: %v\n%s", err, n.out.Tail())
+		t.Fatalf("preparing n8n: %v", err)
 	}
 	n.APIKey = string(key)
 }

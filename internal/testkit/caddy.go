@@ -49,9 +49,6 @@ func NewCaddy(t testing.TB) *Caddy {
 	t.Cleanup(func() {
 		c.Kill()
 		c.checkOutput(c.Logs())
-		if t.Failed() {
-			t.Logf("end of the log of Caddy on %s:\n%s", c.Addr, c.out.Tail())
-		}
 	})
 	return c
 }

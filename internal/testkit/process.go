@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"sync"
 	"syscall"
@@ -13,8 +14,9 @@ import (
 
 // Output collects what processes print. It is safe for concurrent use.
 type Output struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
+	mu      sync.Mutex
+	buf     bytes.Buffer
+	watched sync.Once
 }
 
 func (o *Output) Write(p []byte) (int, error) {
@@ -29,27 +31,32 @@ func (o *Output) String() string {
 	return o.buf.String()
 }
 
-// Tail returns the end of the output, short enough for a failure message.
-func (o *Output) Tail() string {
-	all := o.String()
-	return all[max(0, len(all)-6000):]
+// Tests poll Caddy's admin API, and its log of that would crowd out all else.
+var adminRequests = regexp.MustCompile(`(?m)^.*"logger":"admin.api","msg":"received request".*\n`)
+
+// logIfFailed shows the end of the output when the test has failed.
+func (o *Output) logIfFailed(t testing.TB, cmd *exec.Cmd) {
+	if t.Failed() {
+		all := adminRequests.ReplaceAllString(o.String(), "")
+		t.Logf("end of the output of %s:\n%s", cmd, all[max(0, len(all)-6000):])
+	}
 }
 
 // Process is a child, in a process group of its own, that can't outlive the test process.
 type Process struct {
 	cmd  *exec.Cmd
-	out  *Output
 	done chan struct{}
 	err  error
 }
 
-// Spawn starts cmd, which prints to out. The caller ends it.
+// Spawn starts cmd, which prints to out. The caller ends it. A failed test shows the end of out.
 func Spawn(t testing.TB, cmd *exec.Cmd, out *Output) *Process {
 	t.Helper()
 	cmd.Stdout, cmd.Stderr = out, out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.WaitDelay = time.Second
 	must(t, cmd.Start())
+	out.watched.Do(func() { t.Cleanup(func() { out.logIfFailed(t, cmd) }) })
 
 	// Cleanups don't run after a panic, a timeout or kill -9, but pipes still close.
 	watchdog := exec.Command("sh", "-c", `read -r _; kill -s KILL -- "-$0"`, strconv.Itoa(cmd.Process.Pid))
@@ -58,7 +65,7 @@ func Spawn(t testing.TB, cmd *exec.Cmd, out *Output) *Process {
 	must(t, err)
 	must(t, watchdog.Start())
 
-	p := &Process{cmd: cmd, out: out, done: make(chan struct{})}
+	p := &Process{cmd: cmd, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
 		p.err = cmd.Wait()
@@ -74,7 +81,7 @@ func (p *Process) Await(t testing.TB, d time.Duration, what string, cond func() 
 	Within(t, d, what, func() bool {
 		t.Helper()
 		if p.Exited() {
-			t.Fatalf("%s exited (%v) before: %s\n%s", p.cmd.Path, p.err, what, p.out.Tail())
+			t.Fatalf("%s exited (%v) before: %s", p.cmd.Path, p.err, what)
 		}
 		return cond()
 	})

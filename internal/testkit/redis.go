@@ -3,6 +3,7 @@ package testkit
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -49,8 +50,9 @@ func StartRedisCluster(t testing.TB) *Redis {
 func (r *Redis) URL() string { return "redis://" + r.Addr }
 
 // Client returns a new client, which is closed when the test ends.
+// It never resends a command, since Redis may have run it.
 func (r *Redis) Client() *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: r.Addr})
+	client := redis.NewClient(&redis.Options{Addr: r.Addr, MaxRetries: -1, ReadTimeout: Patience})
 	r.t.Cleanup(func() { client.Close() })
 	return client
 }
@@ -60,10 +62,36 @@ func (r *Redis) Start() {
 	r.t.Helper()
 	const ready = "Ready to accept connections"
 	before := strings.Count(r.out.String(), ready)
-	r.proc = Spawn(r.t, exec.Command("redis-server", r.args...), &r.out)
+	r.spawn()
 	r.proc.Await(r.t, Patience, "redis-server is ready", func() bool {
 		return strings.Count(r.out.String(), ready) > before
 	})
+}
+
+func (r *Redis) spawn(moreArgs ...string) {
+	r.t.Helper()
+	r.proc = Spawn(r.t, exec.Command("redis-server", slices.Concat(r.args, moreArgs)...), &r.out)
+}
+
+// RestartSlowly restarts the server from a padded snapshot. It answers LOADING
+// for 100 seconds, or until [Redis.FinishLoading].
+func (r *Redis) RestartSlowly() {
+	r.t.Helper()
+	const pad = "for i = 1, 10000 do redis.call('SET', 'padding:' .. i, string.rep('x', 200)) end return 1"
+	ctx, client := r.t.Context(), r.Client()
+	must(r.t, client.Eval(ctx, pad, nil).Err())
+	// A loading Redis answers once for each interval of bytes that it reads.
+	must(r.t, client.ConfigSet(ctx, "rdbcompression", "no").Err())
+	must(r.t, client.Save(ctx).Err())
+	r.Kill()
+	r.spawn("--key-load-delay", "10000", "--loading-process-events-interval-bytes", "1024")
+	r.proc.Await(r.t, Patience, "redis-server is loading", func() bool { return redis.IsLoadingError(client.DBSize(ctx).Err()) })
+}
+
+// FinishLoading ends the delay of [Redis.RestartSlowly].
+func (r *Redis) FinishLoading() {
+	r.t.Helper()
+	must(r.t, r.Client().ConfigSet(r.t.Context(), "key-load-delay", "0").Err())
 }
 
 // Kill is kill -9.

@@ -23,6 +23,19 @@ func TestRedisRestartsOnItsPortAndDirectory(t *testing.T) {
 	}
 }
 
+func TestRedisClientsNeverResend(t *testing.T) {
+	r := StartRedis(t)
+	proxy := StartRedisProxy(t, r)
+	proxy.LoseReplyTo("counter")
+	proxied := Redis{Addr: proxy.Addr, t: t}
+	if err := proxied.Client().Incr(t.Context(), "counter").Err(); err == nil {
+		t.Error("a lost reply gave no error")
+	}
+	if got, err := r.Client().Get(t.Context(), "counter").Result(); got != "1" {
+		t.Errorf("the command ran %q times (%v), want once", got, err)
+	}
+}
+
 func TestChildrenDieWithTheTestProcess(t *testing.T) {
 	const childMark = "TESTKIT_CHILD"
 	if os.Getenv(childMark) != "" {
