@@ -39,7 +39,7 @@ test-build: redis-server
 
 # The crash ledger. CHAOS_FLAGS can override these flags, or pick a set-up: -run Ledger/sentinel
 chaos: build redis-server
-	GOGC=400 HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -count=1 -timeout 60m -v ./chaos -events 100000 -faults 100 -seed 1 $(CHAOS_FLAGS)
+	GOGC=400 HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -count=1 -timeout 60m -v ./chaos -events 100000 -faults 100 -transit 500ms -seed 1 $(CHAOS_FLAGS)
 
 # BENCH picks benchmarks by name. BENCH_FLAGS can add -rounds, -round, -soak and -profiles.
 bench: build redis-server

@@ -22,6 +22,8 @@ var (
 	faultCount = flag.Int("faults", 0, "faults for each set-up; at least one of each kind is injected")
 	seed       = flag.Uint64("seed", 1, "seed of the faults, the copies and the store's history")
 	timeline   = flag.Bool("timeline", false, "log each fault")
+	// The default suits a race build on cores that other tests keep busy. Past a lease, slowness is itself a fault.
+	transit = flag.Duration("transit", lease, "how near to a fault an attempt must arrive to count as cut off by it")
 )
 
 const minEventsPerFault = 20
@@ -106,7 +108,7 @@ func (s setUp) measure(t *testing.T, stream uint64) balance {
 	injuries := r.suffer(blows)
 	r.drain()
 	entries := r.entries()
-	b := settle(entries, injuries)
+	b := settle(entries, injuries, *transit)
 
 	t.Logf("answers: %v", r.senders.answers)
 	for answer := range r.senders.answers {

@@ -9,10 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// transit is how long an attempt may be under way unseen by the receiver:
-// from its lease to its arrival, and from its arrival until its result is stored.
-const transit = 500 * time.Millisecond
-
 const everyInstance = -1
 
 // run is one request that the receiver got.
@@ -30,9 +26,11 @@ type injury struct {
 	began, over time.Time
 }
 
-func (i injury) touches(r run) bool {
-	return i.cutsOff && (i.instance == everyInstance || i.instance == r.instance) &&
-		r.at.After(i.began.Add(-transit)) && r.at.Before(i.over.Add(transit))
+// explains reports whether the fault can have cut off the earlier run. An attempt may be under way unseen
+// by the receiver for transit: from its lease to its arrival, and from its arrival until its result is stored.
+func (i injury) explains(earlier, repeat run, transit time.Duration) bool {
+	return i.cutsOff && (i.instance == everyInstance || i.instance == earlier.instance) && repeat.at.After(i.began) &&
+		earlier.at.After(i.began.Add(-transit)) && earlier.at.Before(i.over.Add(transit))
 }
 
 // entry is all that is known of one event.
@@ -48,7 +46,7 @@ type balance struct {
 	noCause, cutOff              []int
 }
 
-func settle(entries []entry, injuries []injury) balance {
+func settle(entries []entry, injuries []injury, transit time.Duration) balance {
 	b := balance{events: len(entries), faults: len(injuries)}
 	for n, e := range entries {
 		if e.acknowledged {
@@ -66,7 +64,7 @@ func settle(entries []entry, injuries []injury) balance {
 		for i := 1; i < len(runs); i++ {
 			earlier, repeat := runs[i-1], runs[i]
 			if repeat.id == earlier.id && repeat.attempt > earlier.attempt &&
-				slices.ContainsFunc(injuries, func(i injury) bool { return i.touches(earlier) }) {
+				slices.ContainsFunc(injuries, func(i injury) bool { return i.explains(earlier, repeat, transit) }) {
 				b.cutOff = append(b.cutOff, n)
 			} else {
 				b.noCause = append(b.noCause, n)
@@ -84,10 +82,10 @@ func TestSettle(t *testing.T) {
 		{name: "outage", cutsOff: true, instance: everyInstance, began: at(30), over: at(32)},
 	}
 	ran := func(runs ...run) entry { return entry{acknowledged: true, runs: runs} }
-	second := run{"a", 2, 1, at(40)}
+	second, justBefore := run{"a", 2, 1, at(40)}, at(10).Add(-700*time.Millisecond)
 	require.Equal(t, balance{
-		events: 13, faults: 3, acknowledged: 12,
-		lost: []int{2}, deadNeverRun: []int{3}, cutOff: []int{4, 5, 12}, noCause: []int{6, 7, 8, 9, 10, 11, 12},
+		events: 15, faults: 3, acknowledged: 14,
+		lost: []int{2}, deadNeverRun: []int{3}, cutOff: []int{4, 5, 12, 13}, noCause: []int{6, 7, 8, 9, 10, 11, 12, 14},
 	}, settle([]entry{
 		0:  ran(run{"a", 1, 0, at(11)}),
 		1:  {},
@@ -102,5 +100,7 @@ func TestSettle(t *testing.T) {
 		10: ran(run{"a", 1, 0, at(9)}, second),  // before the fault
 		11: ran(run{"a", 1, 0, at(13)}, second), // after it
 		12: ran(run{"a", 1, 0, at(11)}, second, run{"a", 3, 0, at(50)}),
-	}, injuries))
+		13: ran(run{"a", 1, 0, justBefore}, second),                     // its result was on its way to the store
+		14: ran(run{"a", 1, 0, justBefore}, run{"a", 2, 1, justBefore}), // repeated before the fault
+	}, injuries, time.Second))
 }
