@@ -28,7 +28,13 @@ func (adminAPI) Routes() []caddy.AdminRoute {
 // serveAdmin finds the app anew each time, because a failed reload keeps its
 // admin endpoint and drops its app.
 func serveAdmin(w http.ResponseWriter, r *http.Request) error {
-	loaded, _ := caddy.ActiveContext().AppIfConfigured(appName)
+	active := caddy.ActiveContext()
+	if active.Context == nil {
+		// The admin endpoint opens before the first configuration runs, and closes after the last.
+		problem.Write(w, http.StatusServiceUnavailable, "Caddy is starting or stopping: try again")
+		return nil
+	}
+	loaded, _ := active.AppIfConfigured(appName)
 	app, ok := loaded.(*App)
 	if !ok {
 		problem.Write(w, http.StatusNotFound, "the running configuration does not use hookguard")
