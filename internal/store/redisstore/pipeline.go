@@ -50,7 +50,7 @@ func (s *Store) write(ctx context.Context, route string, script *redis.Script, k
 	c := &command{ctx: ctx, script: script, key: key, args: args, done: make(chan struct{})}
 	switch {
 	case route == "":
-		s.send(ctx, "{"+key+"}:barrier", []*command{c})
+		s.send(ctx, s.key(key, "barrier"), []*command{c}) // on the record's shard, and under the prefix that an ACL allows
 	case size(args) > maxSharedBytes:
 		s.send(ctx, s.key(route, "barrier"), []*command{c})
 	default:

@@ -1,6 +1,8 @@
 package redisstore
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -53,6 +55,37 @@ func TestARedisThatRefusesWritesIsAnOutageEvenWhenIdle(t *testing.T) {
 	s := open(t, Options{URL: testkit.StartRedis(t, "--min-replicas-to-write", "1").URL()})
 	_, err := s.Lease(t.Context(), store.Limits{}, store.Want{Route: "r"})
 	require.ErrorContains(t, err, "NOREPLICAS")
+}
+
+func TestAReplicaIsNotBelievedThatAnEventIsGone(t *testing.T) {
+	s := open(t, Options{URL: testkit.StartRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(testkit.FreePort(t))).URL()})
+	ev := &event.Event{ID: event.NewID("r", time.Now()), Status: event.Status{State: event.Delivered}}
+	_, err := s.Apply(t.Context(), store.Limits{}, store.Change{Event: ev})
+	require.ErrorContains(t, err, "READONLY")
+	require.ErrorContains(t, s.Renew(t.Context(), store.Limits{}, ev.ID, "t"), "READONLY")
+}
+
+func TestADemotedMasterIsNotBelievedThatAnEventIsStored(t *testing.T) {
+	server := testkit.StartRedis(t)
+	s := open(t, Options{URL: server.URL()})
+	admission := store.Admission{Event: &event.Event{ID: event.NewID("r", time.Now()), Status: event.Status{State: event.Pending}}}
+	limits := store.Limits{MaxPending: 1, MaxBytes: 1}
+	_, err := s.Admit(t.Context(), limits, admission)
+	require.NoError(t, err)
+	require.NoError(t, server.Client().Do(t.Context(), "REPLICAOF", "127.0.0.1", testkit.FreePort(t)).Err())
+	_, err = s.Admit(t.Context(), limits, admission)
+	require.ErrorContains(t, err, "READONLY")
+}
+
+func TestTheDocumentedACLAllowsWaitingForReplicas(t *testing.T) {
+	master := testkit.StartRedis(t, "--repl-diskless-sync-delay", "0")
+	_, port, _ := strings.Cut(master.Addr, ":")
+	testkit.StartRedis(t, "--replicaof", "127.0.0.1", port)
+	require.NoError(t, master.Client().ACLSetUser(t.Context(), "guard", strings.Fields("on >pw ~hookguard:* +@all -@dangerous +info")...).Err())
+	s := open(t, Options{URL: "redis://guard:pw@" + master.Addr, Replicas: 1})
+	testkit.Eventually(t, "the replica confirms a write", func() bool { return s.SetPaused(t.Context(), "r", true) == nil })
+	_, err := s.Swap(t.Context(), store.Swap{New: "v", TTL: time.Hour})
+	require.NoError(t, err)
 }
 
 func TestRisks(t *testing.T) {

@@ -73,12 +73,11 @@ end
 
 local replies = each(steps, admit)
 if #claimed > 0 then redis.call('MSET', unpack(claimed)) end
-if next(admitted) then save() end
--- Last, or this would let new events into a full Redis.
+-- Not before, or this would let new events into a full Redis.
+if next(admitted) then save() else allow_when_full() end
 for _, key in ipairs(copied) do
   local e = load(key)
   if e and e.copied == 0 then
-    allow_when_full()
     e.copied = 1
     put(key, e)
   end

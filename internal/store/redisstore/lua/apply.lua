@@ -72,7 +72,6 @@ local function apply(serial, slot, expect, token, state, cause, signal, window_m
   local held_by = serial_of(holders[slot])
   if action == CLAIM and held_by and held_by ~= serial then return {'slot_taken'} end
 
-  if #applied == 0 then allow_when_full() end
   if changed[serial] then flush() end
   changed[serial] = true
   remove(e.state == 'delivering' and 'leases' or e.state == 'pending' and 'due' or 'chores', serial)
@@ -116,6 +115,7 @@ local function apply(serial, slot, expect, token, state, cause, signal, window_m
   return applied[#applied]
 end
 
+allow_when_full()
 local replies = each(steps, apply)
 if #applied > 0 then
   trim_history()

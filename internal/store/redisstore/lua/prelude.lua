@@ -72,6 +72,7 @@ end
 
 -- A full Redis refuses a script only at its first write, and only if that
 -- write could take memory. Work that drains the backlog starts with one that can't.
+-- A replica refuses this one too, so its stale data doesn't pass for an answer.
 local function allow_when_full() redis.call('HDEL', KEYS[1], '') end
 
 local events, slots = base .. 'e:', base .. 'k:'
