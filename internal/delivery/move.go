@@ -163,14 +163,8 @@ func (m mover) moveEvent(ctx context.Context, id event.ID) error {
 		return err
 	}
 	r := m.Route(id.Route())
-	holder, err := m.to.Holder(ctx, r.Name, original.Slot)
-	if err != nil {
+	if err := m.ensureRestored(ctx, r, original); err != nil {
 		return err
-	}
-	if done := holder != nil && holder.Serial == id.Serial() && holder.Delivered && !original.State.Finished(); !done {
-		if err := m.restore(ctx, r, *original, holder); err != nil {
-			return err
-		}
 	}
 	original.State = event.Discarded
 	c := next(r, original, store.Never)
@@ -179,9 +173,38 @@ func (m mover) moveEvent(ctx context.Context, id event.ID) error {
 	return err
 }
 
+// movingToken marks an event that is in the new store, but not yet in its real state.
+const movingToken = "moving"
+
+// ensureRestored looks for the event before its holder: a delivery in between can delete the event, but leaves the holder.
+func (m mover) ensureRestored(ctx context.Context, r *Route, original *event.Event) error {
+	switch moved, err := m.to.Get(ctx, original.ID); {
+	case err == nil && moved.Token != movingToken:
+		return m.confirm(ctx, r, original.ID)
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		return err
+	}
+	holder, err := m.to.Holder(ctx, r.Name, original.Slot)
+	if err != nil {
+		return err
+	}
+	if holder != nil && holder.Serial == original.ID.Serial() && holder.Delivered && !original.State.Finished() {
+		return m.confirm(ctx, r, original.ID)
+	}
+	return m.restore(ctx, r, *original, holder)
+}
+
+// confirm waits for replicas to have what was just read, by a write that changes nothing.
+func (m mover) confirm(ctx context.Context, r *Route, id event.ID) error {
+	if err := m.to.Renew(ctx, r.Limits, id, movingToken); !store.Answered(err) {
+		return err
+	}
+	return nil
+}
+
 func (m mover) restore(ctx context.Context, r *Route, ev event.Event, holder *event.Holder) error {
 	held := ev
-	held.State, held.Cause, held.Token = event.Held, "", "moving"
+	held.State, held.Cause, held.Token = event.Held, "", movingToken
 	roomy := r.Limits
 	roomy.MaxPending, roomy.MaxBytes = 1<<50, 1<<50
 	if _, err := m.to.Admit(ctx, roomy, store.Admission{Event: &held, NoClaim: true}); err != nil {
