@@ -80,14 +80,17 @@ func NewRoute(name string) *Route {
 }
 
 // keylessWindow is how long the slot of an event without a key is kept: long
-// enough to recognise a store command that was sent twice, or again from the spool.
+// enough to recognise a store command that was sent twice. One from a spool can come much later.
 const keylessWindow = 10 * time.Minute
 
 func (r *Route) windowFor(ev *event.Event) time.Duration {
-	if ev.Key == "" {
-		return keylessWindow
+	switch {
+	case ev.Key != "":
+		return r.Window
+	case r.Spool:
+		return max(r.Window, keylessWindow)
 	}
-	return r.Window
+	return keylessWindow
 }
 
 // Upstream sends one request, once.

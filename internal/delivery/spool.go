@@ -17,7 +17,7 @@ import (
 // The spool is a file store whose only upstream is the real store. An event
 // keeps its id on the way, so one that had landed there after all is known.
 
-// spoolTimeout and StoreTimeout together stay under three seconds.
+// The spool gets spoolTimeout and what the store left of StoreTimeout. Together they stay under three seconds.
 const spoolTimeout = 400 * time.Millisecond
 
 func spoolLimits(r *Route) store.Limits {
@@ -29,7 +29,7 @@ func spoolLimits(r *Route) store.Limits {
 func (e *Engine) spool(r *Route, ev event.Event) (Answer, error) {
 	slot := ev.Slot
 	ev.State, ev.Slot, ev.Progress.ContestedSlot = event.Pending, ev.SideSlot(), slot[:]
-	ctx, cancel := context.WithTimeout(context.Background(), spoolTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), spoolTimeout+max(StoreTimeout-time.Since(ev.ReceivedAt), 0))
 	defer cancel()
 	admitted, err := e.Spool.Admit(ctx, spoolLimits(r), store.Admission{Event: &ev})
 	if admitted.Holder != nil {
