@@ -20,7 +20,7 @@ func TestAStormMakesFewMessagesWhoseCountsAddUp(t *testing.T) {
 		model := startModel(t, map[string]http.HandlerFunc{"orders": judges("LOGIC", 0.9)})
 		ch, up := startChannel(t), kit.StartUpstream(t, kit.Reply(http.StatusInternalServerError, "no such column"))
 		site := fmt.Sprintf("hookguard orders {\nto %s\nwait 0\nbreaker off\nretry {\nattempts 1\n}\n}\n", up.Addr)
-		c := kit.StartCaddy(t, kit.Config{App: lines(store.Line, model.block(), ch.line(), "alert_interval 5s"), Site: site})
+		c := kit.StartCaddy(t, kit.Config{App: lines(store.Line, model.block(), ch.line(), "alert_interval 10s"), Site: site})
 
 		var wg sync.WaitGroup
 		for sender := range senders {

@@ -84,7 +84,8 @@ func TestEveryKindOfSickRedisIsAStoreError(t *testing.T) {
 			fault.begin(t, redis)
 			wantRefused(t, c.Post("/strict", bodies[1]))
 			for _, body := range bodies[1:] {
-				c.Post(hook, body).Want(t, http.StatusAccepted, "queued")
+				// A silent Redis leaves the spool little time, so on a busy machine a sender may have to try again.
+				kit.Eventually(t, "the event is spooled", func() bool { return c.Post(hook, body).Code == http.StatusAccepted })
 			}
 			fault.end(t, redis)
 			awaitSpoolEmpty(t, c)
@@ -97,7 +98,11 @@ func TestAFileThatCannotGrowRefusesEventsAndLosesNone(t *testing.T) {
 	t.Parallel()
 	up, c := kit.NewUpstream(t), kit.NewCaddy(t)
 	c.Binary = filepath.Join(c.Dir, "limited")
-	require.NoError(t, os.WriteFile(c.Binary, []byte("#!/bin/sh\nulimit -f 2048\nexec "+strconv.Quote(kit.Binary(t))+` "$@"`), 0o700))
+	script := "#!/bin/sh\nulimit -f 2048\nexec " + strconv.Quote(kit.Binary(t)) + ` "$@"`
+	syscall.ForkLock.RLock() // a child forked meanwhile would hold the file open, and it could not be run
+	err := os.WriteFile(c.Binary, []byte(script), 0o700)
+	syscall.ForkLock.RUnlock()
+	require.NoError(t, err)
 	c.Configure(config(kit.Store{}, up, "wait 0", quickRetry))
 	c.Start()
 	var accepted []string

@@ -15,21 +15,27 @@ import (
 )
 
 // crowd is an upstream that takes a while, and notes how many requests it has had at once.
-type crowd struct{ now, most atomic.Int32 }
+// It answers none until it has had quorum.
+type crowd struct {
+	quorum    int32
+	now, most atomic.Int32
+}
 
-func (c *crowd) serve(http.ResponseWriter, *http.Request) {
+func (c *crowd) serve(_ http.ResponseWriter, r *http.Request) {
 	n := c.now.Add(1)
 	defer c.now.Add(-1)
 	for most := c.most.Load(); n > most && !c.most.CompareAndSwap(most, n); {
 		most = c.most.Load()
 	}
-	time.Sleep(40 * time.Millisecond)
+	for done := false; !done; done = c.most.Load() >= c.quorum || r.Context().Err() != nil {
+		time.Sleep(40 * time.Millisecond)
+	}
 }
 
 func TestThreeInstancesOnAClusterShareConcurrencyAndRate(t *testing.T) {
 	t.Parallel()
 	const events, perSecond = 90, 30
-	cluster, busy := kit.StartCluster(t), new(crowd)
+	cluster, busy := kit.StartCluster(t), &crowd{quorum: 3}
 	limited, paced, stuck := kit.StartUpstream(t, busy.serve), kit.StartUpstream(t), kit.NewUpstream(t)
 	settings := kit.Config{App: cluster.Store().Line, Site: fmt.Sprintf(
 		"hookguard /a a {\nto %s\nwait 0\nconcurrency 3\n}\nhookguard /b b {\nto %s\nwait 0\nrate %d/s\n}\nhookguard /c c {\nto %s\nwait 0\n}",
@@ -78,7 +84,7 @@ func TestThrottlingOpensTheBreakerUntilItsCooldownEnds(t *testing.T) {
 		throttle := func(w http.ResponseWriter, r *http.Request) {
 			gate.Done()
 			gate.Wait()
-			kit.Reply(http.StatusTooManyRequests, "", "Retry-After: 1")(w, r)
+			kit.Reply(http.StatusTooManyRequests, "", "Retry-After: 5")(w, r)
 		}
 		probe, release := kit.Hold(kit.Reply(http.StatusOK, ""))
 		up := kit.StartUpstream(t, throttle, throttle, throttle, throttle, throttle, probe, kit.Reply(http.StatusOK, ""))

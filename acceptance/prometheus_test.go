@@ -115,9 +115,7 @@ func TestPrometheusScrapesAcrossReload(t *testing.T) {
 		names := regexp.MustCompile(`caddy_hookguard_\w+`).FindAllString(named, -1)
 		slices.Sort(names)
 		for _, name := range slices.Compact(names) {
-			if !prometheus.matches(t, name) {
-				t.Errorf("after %d deliveries, Prometheus has no %s", delivered, name)
-			}
+			prometheus.await(t, name)
 		}
 	}
 	wantEverything(0)

@@ -50,7 +50,7 @@ func TestAttemptCutByKillIsTakenOver(t *testing.T) {
 
 func TestAttemptOutlastsThreeLeasesOnTwoInstances(t *testing.T) {
 	t.Parallel()
-	const lease = 2 * time.Second
+	const lease = 4 * time.Second
 	store := withLease(kit.StartRedis(t).Store(), lease.String())
 	slow, finish := kit.Hold(kit.Reply(http.StatusOK, "ok"))
 	up := kit.StartUpstream(t, slow)

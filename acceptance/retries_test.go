@@ -199,6 +199,7 @@ func TestAtMostOnceNeverResendsAfterATimeout(t *testing.T) {
 	if cause := c.Event(id).Cause; cause != "may_have_run" {
 		t.Errorf("cause is %q, want may_have_run", cause)
 	}
+	up.AwaitHits(1)
 	up.WantHits(1)
 }
 

@@ -115,19 +115,20 @@ func TestABadAnswerFromTheModelStillAlerts(t *testing.T) {
 		"seven":    judges("TRANSIENT", 7),
 	})
 	reasons := map[string]string{"hang": "timeout of 2s", "prose": "not a verdict", "category": "category is not", "seven": "confidence is 7"}
-	ch, up := startChannel(t), kit.StartUpstream(t, answer529)
-	setup := kit.Config{App: lines(model.block("timeout 2s"), ch.line())}
-	for name := range reasons {
-		setup.Site += namedRoute(name, up, "retry_safe")
-	}
-	c := kit.StartCaddy(t, setup)
-	for name := range reasons {
-		postTo(t, c, name, "a")
-	}
 	for name, reason := range reasons {
-		wantUnknownAlert(t, ch.await(name), reason)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			block := model.block()
+			if name == "hang" {
+				block = model.block("timeout 2s")
+			}
+			ch, up := startChannel(t), kit.StartUpstream(t, answer529)
+			c := kit.StartCaddy(t, kit.Config{App: lines(block, ch.line()), Site: namedRoute(name, up, "retry_safe")})
+			postTo(t, c, name, "a")
+			wantUnknownAlert(t, ch.await(name), reason)
+			up.WantHits(2)
+		})
 	}
-	up.WantHits(2 * len(reasons))
 }
 
 func TestAMissingModelStillAlerts(t *testing.T) {

@@ -57,7 +57,7 @@ var (
 		return func() {
 			master.Signal(syscall.SIGSTOP)
 			replica.Signal(syscall.SIGCONT)
-			r.sentinel.Failover()
+			r.sentinel.Failover(master, replica)
 		}
 	}}
 	cutReplies   = toxic("cut replies", "timeout", `{"timeout": 50}`)

@@ -137,5 +137,8 @@ func (c *Caddy) AwaitState(id, state string) Event {
 // the upstream has received is final.
 func (c *Caddy) AwaitIdle(route string) {
 	c.t.Helper()
-	Eventually(c.t, "route "+route+" has nothing to deliver", func() bool { return c.Route(route).Pending == 0 })
+	Eventually(c.t, "route "+route+" has nothing to deliver", func() bool {
+		// After an outage, reads can recover later than writes.
+		return c.Admin(http.MethodGet, "/hookguard/routes", "").OK() && c.Route(route).Pending == 0
+	})
 }

@@ -130,9 +130,8 @@ func (s *Sentinel) Replica() *Redis {
 }
 
 // Failover kills the master, waits for the replica's promotion, and restarts the old master as its replica.
-func (s *Sentinel) Failover() {
+func (s *Sentinel) Failover(old, next *Redis) {
 	s.t.Helper()
-	old, next := s.Master(), s.Replica()
 	old.Kill()
 	Within(s.t, 3*Patience, "the replica is promoted", func() bool { return s.allName(next) })
 	old.startAsReplicaOf(next)
