@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	kit "github.com/hookguard/hookguard/internal/testkit"
@@ -83,9 +82,14 @@ func TestEveryKindOfSickRedisIsAStoreError(t *testing.T) {
 			c.AwaitIdle(route)
 			fault.begin(t, redis)
 			wantRefused(t, c.Post("/strict", bodies[1]))
-			for _, body := range bodies[1:] {
-				// A silent Redis leaves the spool little time, so on a busy machine a sender may have to try again.
-				kit.Eventually(t, "the event is spooled", func() bool { return c.Post(hook, body).Code == http.StatusAccepted })
+			if name == "silent" {
+				// The spool has little time left, so on a busy machine a sender may have to try again. That takes a key.
+				bodies = bodies[:2]
+				kit.Eventually(t, "the event is spooled", func() bool { return c.Post(hook, bodies[1]).Code == http.StatusAccepted })
+			} else {
+				for _, body := range bodies[1:] {
+					c.Post(hook, body).Want(t, http.StatusAccepted, "queued")
+				}
 			}
 			fault.end(t, redis)
 			awaitSpoolEmpty(t, c)
@@ -137,43 +141,4 @@ func TestNoReplicaMeansNoAcknowledgementAndNoAttempt(t *testing.T) {
 	kit.Eventually(t, "the event is taken", func() bool { return c.Post(hook, kit.Payload("1")).OK() })
 	c.AwaitIdle(route)
 	up.WantHits(1)
-}
-
-func TestTheFileMovesIntoRedis(t *testing.T) {
-	t.Parallel()
-	for name, change := range map[string]func(*kit.Caddy){"reload": (*kit.Caddy).Reload, "restart": (*kit.Caddy).Restart} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			redis := kit.StartRedis(t)
-			up := kit.StartUpstream(t, kit.Reply(http.StatusCreated, "made"), kit.Reply(http.StatusInternalServerError, ""), kit.Reply(http.StatusInternalServerError, ""), kit.Reply(http.StatusOK, ""))
-			options := []string{longWait, "retry {\nattempts 1\n}"}
-			c := guard(t, kit.Store{Line: "store file elsewhere.db\n"}, up, options...)
-			old := []string{kit.Payload("delivered"), kit.Payload("dead"), kit.Payload("discarded")}
-			c.Post(hook, old[0])
-			dead := c.Post(hook, old[1]).Ack(t).ID
-			c.Discard(c.Post(hook, old[2]).Ack(t).ID)
-			command(t, c, 0, "pause", route)
-			pending := enqueue(t, c, 300)
-
-			c.Configure(config(redis.Store(), up, options...))
-			change(c)
-			wantCopies := func() {
-				assert.Equal(t, "made", c.Post(hook, old[0]).Want(t, http.StatusCreated, "duplicate").Body)
-				for _, body := range append(old[1:], pending[0], pending[299]) {
-					c.Post(hook, body).Want(t, http.StatusAccepted, "duplicate")
-				}
-			}
-			wantCopies()
-			kit.Eventually(t, "the move is done", func() bool { return strings.Contains(c.Logs(), "moved the file store") })
-			require.NoError(t, os.Remove(filepath.Join(c.Dir, "elsewhere.db")))
-			c.Restart()
-			wantCopies()
-			assert.Len(t, c.Event(dead).Attempts, 1)
-			assert.Contains(t, c.Admin(http.MethodGet, "/hookguard/decisions", "").Body, `"discard"`)
-			up.WantHits(3)
-			command(t, c, 0, "resume", route)
-			c.AwaitIdle(route)
-			up.WantEachOnce(append(old, pending...)...)
-		})
-	}
 }

@@ -133,9 +133,15 @@ func (a *App) openFormer(stores *opened) (*delivery.Hub, error) {
 		// Serving without its keys would run copies of its events again.
 		return nil, fmt.Errorf("moving the file store into Redis: %w", err)
 	}
-	if routes, err := hub.Store().Routes(context.Background()); err != nil || len(routes) == 0 && hub.Idle() {
+	if empty, err := isEmpty(hub.Store().(store.Source)); err != nil || empty && hub.Idle() {
 		return nil, errors.Join(err, former.close())
 	}
 	*stores = append(*stores, former...)
 	return hub, nil
+}
+
+func isEmpty(file store.Source) (bool, error) {
+	routes, routesErr := file.Routes(context.Background())
+	records, recordsErr := file.Entries("", nil, 1)
+	return len(routes)+len(records) == 0, errors.Join(routesErr, recordsErr)
 }

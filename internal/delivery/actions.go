@@ -19,13 +19,16 @@ type RefusedError string
 
 func (e RefusedError) Error() string { return string(e) }
 
-// Permit returns a RefusedError if the action doesn't apply. Force lets a delivered event be replayed.
+// Permit returns a RefusedError if the action doesn't apply. Force lets a delivered event be replayed,
+// and a half-moved one be decided.
 func (e *Engine) Permit(ev *event.Event, action event.Action, force bool) error {
 	r := e.Routes[ev.ID.Route()]
 	only := func(what string) error {
 		return RefusedError(fmt.Sprintf("the event is %s, and only %s", ev.State, what))
 	}
 	switch {
+	case ev.Token == movingToken && !force:
+		return RefusedError("the event is half moved from the file store: let the move finish, or if the file is gone use force")
 	case action == event.Discard:
 		if stranded := r == nil && !ev.State.Finished(); ev.State != event.Dead && ev.State != event.Held && !stranded {
 			return only("a dead or held one can be discarded")

@@ -13,33 +13,6 @@ import (
 	"github.com/hookguard/hookguard/internal/store"
 )
 
-var errMoving = errors.New("the file store is being moved to Redis")
-
-// former returns the hub whose store is still to be emptied into this one, or nil.
-func (e *Engine) former() *Hub {
-	if e.moved.Load() {
-		return nil
-	}
-	return e.Former
-}
-
-// claim admits an event, unless the former store knows its key. Keys reach the
-// new store before they leave the old, so looking in this order misses none.
-func (e *Engine) claim(ctx context.Context, r *Route, a store.Admission) (store.Admitted, error) {
-	e.hub.claims.RLock()
-	defer e.hub.claims.RUnlock()
-	if e.hub.successors.Load() > 0 {
-		return store.Admitted{}, errMoving
-	}
-	if former := e.former(); former != nil {
-		// With no room allowed, this only looks.
-		if admitted, err := former.store.Admit(ctx, store.Limits{}, a); admitted.Holder != nil || !errors.Is(err, store.ErrFull) {
-			return admitted, err
-		}
-	}
-	return e.store.Admit(ctx, r.Limits, a)
-}
-
 // move empties the former store into this one, once no engine works on it.
 func (e *Engine) move() {
 	source, target := e.Former.store.(store.Source), e.store.(store.Target)
@@ -163,7 +136,7 @@ func (m mover) moveEvent(ctx context.Context, id event.ID) error {
 		return err
 	}
 	r := m.Route(id.Route())
-	if err := m.ensureRestored(ctx, r, original); err != nil {
+	if err := m.restore(ctx, r, *original); err != nil {
 		return err
 	}
 	original.State = event.Discarded
@@ -176,40 +149,33 @@ func (m mover) moveEvent(ctx context.Context, id event.ID) error {
 // movingToken marks an event that is in the new store, but not yet in its real state.
 const movingToken = "moving"
 
-// ensureRestored looks for the event before its holder: a delivery in between can delete the event, but leaves the holder.
-func (m mover) ensureRestored(ctx context.Context, r *Route, original *event.Event) error {
-	switch moved, err := m.to.Get(ctx, original.ID); {
-	case err == nil && moved.Token != movingToken:
-		return m.confirm(ctx, r, original.ID)
-	case err != nil && !errors.Is(err, store.ErrNotFound):
+// restore may run any number of times. It always ends with a write, which waits for replicas and
+// redoes what a failover has undone, and which does nothing once the event has its real state.
+func (m mover) restore(ctx context.Context, r *Route, ev event.Event) error {
+	// The event before its holder: a delivery in between can delete the event, but leaves the holder.
+	_, err := m.to.Get(ctx, ev.ID)
+	if !store.Answered(err) {
 		return err
 	}
-	holder, err := m.to.Holder(ctx, r.Name, original.Slot)
+	absent := errors.Is(err, store.ErrNotFound)
+	holder, err := m.to.Holder(ctx, r.Name, ev.Slot)
 	if err != nil {
 		return err
 	}
-	if holder != nil && holder.Serial == original.ID.Serial() && holder.Delivered && !original.State.Finished() {
-		return m.confirm(ctx, r, original.ID)
+	ev.Progress.Transferred = true
+	if deliveredSince := holder != nil && holder.Serial == ev.ID.Serial() && holder.Delivered && !ev.State.Finished(); absent && !deliveredSince {
+		held := ev
+		held.State, held.Cause, held.Token = event.Held, "", movingToken
+		roomy := r.Limits
+		roomy.MaxPending, roomy.MaxBytes = 1<<50, 1<<50
+		if _, err := m.to.Admit(ctx, roomy, store.Admission{Event: &held, NoClaim: true}); err != nil {
+			return err
+		}
 	}
-	return m.restore(ctx, r, *original, holder)
+	return m.restoreState(ctx, r, ev, holder)
 }
 
-// confirm waits for replicas to have what was just read, by a write that changes nothing.
-func (m mover) confirm(ctx context.Context, r *Route, id event.ID) error {
-	if err := m.to.Renew(ctx, r.Limits, id, movingToken); !store.Answered(err) {
-		return err
-	}
-	return nil
-}
-
-func (m mover) restore(ctx context.Context, r *Route, ev event.Event, holder *event.Holder) error {
-	held := ev
-	held.State, held.Cause, held.Token = event.Held, "", movingToken
-	roomy := r.Limits
-	roomy.MaxPending, roomy.MaxBytes = 1<<50, 1<<50
-	if _, err := m.to.Admit(ctx, roomy, store.Admission{Event: &held, NoClaim: true}); err != nil {
-		return err
-	}
+func (m mover) restoreState(ctx context.Context, r *Route, ev event.Event, holder *event.Holder) error {
 	delay := store.Never
 	if !ev.Due.IsZero() {
 		delay = max(time.Until(ev.Due), 0)
@@ -227,7 +193,7 @@ func (m mover) restore(ctx context.Context, r *Route, ev event.Event, holder *ev
 		ev.Progress.ConflictsWith, ev.Progress.ContestedSlot = event.JoinID(r.Name, holder.Serial), bytes.Clone(ev.Slot[:])
 		ev.Slot = ev.SideSlot()
 	}
-	ev.Token = held.Token
+	ev.Token = movingToken
 	c := next(r, &ev, delay)
 	c.Slot = store.IgnoreSlot
 	if _, err := m.to.Apply(ctx, r.Limits, c); !store.Answered(err) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -26,44 +27,95 @@ func (r racedTarget) Holder(ctx context.Context, route string, slot idempotency.
 	return r.Target.Holder(ctx, route, slot)
 }
 
-func TestARepeatedMoveDoesNotBringBackADeliveredEvent(t *testing.T) {
-	ctx, r := t.Context(), NewRoute("r")
-	r.Limits.History = 0
+// halfMove is a pending event in a file, and a Redis without history that it is to be moved to.
+type halfMove struct {
+	mover
+	*require.Assertions
+	ctx   context.Context
+	route *Route
+	redis *testkit.Redis
+	event event.Event
+	runs  int
+}
+
+func newHalfMove(t *testing.T, key string) *halfMove {
+	t.Parallel()
+	h := &halfMove{Assertions: require.New(t), ctx: t.Context(), route: NewRoute("r"), redis: testkit.StartRedis(t)}
+	h.route.Limits.History = 0
 	file, err := filestore.Open(filestore.Options{Path: filepath.Join(t.TempDir(), "events.db")})
-	require.NoError(t, err)
-	defer file.Close()
-	url := testkit.StartRedis(t).URL()
-	redis, err := redisstore.Open(redisstore.Options{URL: url})
-	require.NoError(t, err)
-	defer redis.Close()
-	runs := 0
-	deliverDue := func() {
-		batch, err := redis.Lease(ctx, r.Limits, store.Want{Route: r.Name, Token: event.NewToken(), Attempts: 1})
-		require.NoError(t, err)
-		for _, job := range batch.Jobs {
-			runs++
-			job.Event.State = event.Delivered
-			_, err := redis.Apply(ctx, r.Limits, next(r, job.Event, store.Never))
-			require.NoError(t, err)
-		}
+	h.NoError(err)
+	t.Cleanup(func() { h.NoError(file.Close()) })
+	h.mover = mover{&Engine{Config: Config{Routes: map[string]*Route{"r": h.route}}}, file, h.openRedis(t, 0)}
+
+	ev := newEvent(h.route, arrival(key, ""))
+	_, err = file.Admit(h.ctx, h.route.Limits, store.Admission{Event: ev})
+	h.NoError(err)
+	ev, err = file.Get(h.ctx, ev.ID)
+	h.NoError(err)
+	h.event = *ev
+	return h
+}
+
+func (h *halfMove) openRedis(t *testing.T, replicas int) store.Target {
+	s, err := redisstore.Open(redisstore.Options{URL: h.redis.URL(), Replicas: replicas})
+	h.NoError(err)
+	t.Cleanup(func() { h.NoError(s.Close()) })
+	return s
+}
+
+func (h *halfMove) deliverDue() {
+	batch, err := h.to.Lease(h.ctx, h.route.Limits, store.Want{Route: "r", Token: event.NewToken(), Attempts: 1})
+	h.NoError(err)
+	for _, job := range batch.Jobs {
+		h.runs++
+		job.Event.State = event.Delivered
+		_, err := h.to.Apply(h.ctx, h.route.Limits, next(h.route, job.Event, store.Never))
+		h.NoError(err)
 	}
-	m := mover{&Engine{Config: Config{Routes: map[string]*Route{r.Name: r}}}, file, racedTarget{redis, deliverDue}}
+}
 
-	ev := newEvent(r, arrival("k", ""))
-	_, err = file.Admit(ctx, r.Limits, store.Admission{Event: ev})
-	require.NoError(t, err)
-	original, err := file.Get(ctx, ev.ID)
-	require.NoError(t, err)
-	require.NoError(t, m.restore(ctx, r, *original, nil)) // a move that ended before it deleted the original
+// finish repeats the move, after which the event must have run once and left the file.
+func (h *halfMove) finish() {
+	h.NoError(h.moveEvent(h.ctx, h.event.ID))
+	h.deliverDue()
+	h.Equal(1, h.runs)
+	_, err := h.from.Get(h.ctx, h.event.ID)
+	h.ErrorIs(err, store.ErrNotFound)
+}
 
-	unreplicated, err := redisstore.Open(redisstore.Options{URL: url, Replicas: 1})
-	require.NoError(t, err)
-	defer unreplicated.Close()
-	require.Error(t, mover{m.Engine, file, unreplicated}.moveEvent(ctx, ev.ID), "the original stays until a replica has its copy")
+func TestAnEventDeliveredDuringARepeatedMoveStaysDelivered(t *testing.T) {
+	h := newHalfMove(t, "k")
+	h.NoError(h.restore(h.ctx, h.route, h.event))
+	h.to = racedTarget{h.to, h.deliverDue}
+	h.finish()
+}
 
-	require.NoError(t, m.moveEvent(ctx, ev.ID))
-	deliverDue()
-	require.Equal(t, 1, runs)
-	_, err = file.Get(ctx, ev.ID)
-	require.ErrorIs(t, err, store.ErrNotFound)
+func TestAnEventWithoutAKeyIsKnownToAMoveRepeatedMuchLater(t *testing.T) {
+	h := newHalfMove(t, "")
+	h.NoError(h.restore(h.ctx, h.route, h.event))
+	h.deliverDue()
+	client := h.redis.Client()
+	slots := client.Keys(h.ctx, "*:k:*").Val()
+	h.Len(slots, 1)
+	h.Greater(client.TTL(h.ctx, slots[0]).Val(), h.route.Window-time.Hour)
+	h.finish()
+}
+
+func TestAnOriginalStaysUntilAReplicaHasItsCopy(t *testing.T) {
+	h := newHalfMove(t, "k")
+	h.NoError(h.restore(h.ctx, h.route, h.event))
+	h.Error(mover{h.Engine, h.from, h.openRedis(t, 1)}.moveEvent(h.ctx, h.event.ID))
+	h.finish()
+}
+
+func TestAHalfMovedEventIsNotDecidedWithoutForce(t *testing.T) {
+	h := newHalfMove(t, "k")
+	h.Error(mover{h.Engine, h.from, h.openRedis(t, 1)}.moveEvent(h.ctx, h.event.ID), "it ends after its first write")
+	held, err := h.to.Get(h.ctx, h.event.ID)
+	h.NoError(err)
+	for _, action := range []event.Action{event.Approve, event.Discard} {
+		h.ErrorContains(h.Permit(held, action, false), "half moved")
+		h.NoError(h.Permit(held, action, true))
+	}
+	h.finish()
 }

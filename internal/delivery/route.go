@@ -80,14 +80,14 @@ func NewRoute(name string) *Route {
 }
 
 // keylessWindow is how long the slot of an event without a key is kept: long
-// enough to recognise a store command that was sent twice. One from a spool can come much later.
+// enough to recognise a store command that was sent twice. One from a spool or a move can come much later.
 const keylessWindow = 10 * time.Minute
 
 func (r *Route) windowFor(ev *event.Event) time.Duration {
 	switch {
 	case ev.Key != "":
 		return r.Window
-	case r.Spool:
+	case r.Spool || ev.Progress.Transferred:
 		return max(r.Window, keylessWindow)
 	}
 	return keylessWindow

@@ -82,6 +82,7 @@ func (e *Engine) drainBatch(r *Route) bool {
 
 func (e *Engine) claimSpooled(r *Route, ev event.Event) error {
 	ev.Status = event.Status{State: event.Pending, Token: event.NewToken(), Slot: idempotency.Digest(ev.Progress.ContestedSlot), Size: ev.Size}
+	ev.Progress.Transferred = true
 	if ev.Progress.ContestedSlot = nil; ev.Progress.NeedsApproval {
 		ev.State = event.Held
 	}

@@ -50,13 +50,12 @@ func (e *Engine) adopt(r *Route, id event.ID, token string) {
 // Reserve creates a record for a caller that will try again after an error. If
 // it fails it takes back what may have landed, which the caller would mistake for another's.
 func (e *Engine) Reserve(s store.Swap) (string, error) {
-	swap := func(s store.Swap) (string, error) {
-		return call(e, "", func(ctx context.Context) (string, error) { return e.store.Swap(ctx, s) })
-	}
-	stored, err := swap(s)
+	stored, err := call(e, "", func(ctx context.Context) (string, error) { return e.claimRecord(ctx, s) })
 	if err != nil {
 		e.followUp(func() error {
-			_, err := swap(store.Swap{Key: s.Key, Old: s.New})
+			_, err := call(e, "", func(ctx context.Context) (string, error) {
+				return e.store.Swap(ctx, store.Swap{Key: s.Key, Old: s.New})
+			})
 			return err
 		})
 	}

@@ -123,6 +123,8 @@ type Progress struct {
 	DiedAt time.Time `json:"died_at,omitzero"`
 	// NeedsApproval is set from the arrival of an event that does, until it has it.
 	NeedsApproval bool `json:"needs_approval,omitzero"`
+	// Transferred is set if the event came from a spool or a former store, which may offer it again.
+	Transferred bool `json:"transferred,omitzero"`
 	// LastAction tells one action of a person from the next.
 	LastAction string `json:"last_action,omitzero"`
 	// NoticeFailures counts the failed calls of on_failure for this death.
