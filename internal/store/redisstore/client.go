@@ -3,12 +3,9 @@ package redisstore
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -108,43 +105,3 @@ func (o Options) parse() (connect func() redis.UniversalClient, _ error) {
 func (s *Store) Close() error { return s.client.Close() }
 
 func (s *Store) key(route, name string) string { return s.prefix + "{" + route + "}:" + name }
-
-// Risks implements store.Configurable.
-func (s *Store) Risks(ctx context.Context) (risks []string, err error) {
-	var mu sync.Mutex
-	check := func(ctx context.Context, node *redis.Client) error {
-		found, err := s.risksOf(ctx, node)
-		mu.Lock()
-		defer mu.Unlock()
-		risks = append(risks, found...)
-		return err
-	}
-	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		err = cluster.ForEachMaster(ctx, check)
-	} else {
-		err = check(ctx, s.client.(*redis.Client))
-	}
-	slices.Sort(risks)
-	return slices.Compact(risks), err
-}
-
-func (s *Store) risksOf(ctx context.Context, node *redis.Client) (risks []string, _ error) {
-	// INFO, because managed services often forbid CONFIG.
-	info, err := node.Info(ctx).Result()
-	if err != nil {
-		return nil, fmt.Errorf("redis: %w", err)
-	}
-	has := func(line string) bool { return strings.Contains(info, "\n"+line+"\r") }
-	if !has("maxmemory_policy:noeviction") && !has("maxmemory:0") {
-		risks = append(risks, "Redis may evict events and keys when it is full: set maxmemory-policy noeviction")
-	}
-	if has("aof_enabled:0") {
-		risks = append(risks, "Redis has no append-only file, so a crash loses every event since its last snapshot: set appendonly yes")
-	} else if fsync, _ := node.ConfigGet(ctx, "appendfsync").Result(); fsync["appendfsync"] == "no" {
-		risks = append(risks, "Redis leaves fsync to the kernel, so a power cut can lose half a minute of events: set appendfsync everysec or always")
-	}
-	if s.replicas == 0 && (s.sentinel || !has("connected_slaves:0")) {
-		risks = append(risks, "A failover loses what the replica has not yet received: set wait_replicas")
-	}
-	return risks, nil
-}

@@ -81,7 +81,7 @@ func TestTheDocumentedACLAllowsWaitingForReplicas(t *testing.T) {
 	master := testkit.StartRedis(t, "--repl-diskless-sync-delay", "0")
 	_, port, _ := strings.Cut(master.Addr, ":")
 	testkit.StartRedis(t, "--replicaof", "127.0.0.1", port)
-	require.NoError(t, master.Client().ACLSetUser(t.Context(), "guard", strings.Fields("on >pw ~hookguard:* +@all -@dangerous +info")...).Err())
+	require.NoError(t, master.Client().ACLSetUser(t.Context(), "guard", strings.Fields("on >pw ~hookguard:* +@all -@dangerous +info +acl|dryrun")...).Err())
 	s := open(t, Options{URL: "redis://guard:pw@" + master.Addr, Replicas: 1})
 	testkit.Eventually(t, "the replica confirms a write", func() bool { return s.SetPaused(t.Context(), "r", true) == nil })
 	_, err := s.Swap(t.Context(), store.Swap{New: "v", TTL: time.Hour})
@@ -96,6 +96,25 @@ func TestRisks(t *testing.T) {
 		risks, err := open(t, Options{URL: testkit.StartRedis(t, args...).URL()}).Risks(t.Context())
 		require.NoError(t, err)
 		require.Len(t, risks, want)
+	}
+}
+
+func TestADefaultUserWithoutPermissionsIsARisk(t *testing.T) {
+	const documented = "on >pw ~hookguard:* +@all -@dangerous +info +acl|dryrun"
+	for _, c := range []struct{ defaultUser, user, want string }{
+		{"off ~* &* +@all", documented, ""},
+		{"off", documented, "give it ~* &* +@all"},
+		{"on >other ~* +@read", documented, "give it ~* &* +@all"},
+		{"off", strings.TrimSuffix(documented, " +acl|dryrun"), "+acl|dryrun"},
+	} {
+		server := testkit.StartRedis(t, strings.Fields("--appendonly yes --user default "+c.defaultUser+" --user guard "+c.user)...)
+		risks, err := open(t, Options{URL: "redis://guard:pw@" + server.Addr}).Risks(t.Context())
+		require.NoError(t, err)
+		if c.want == "" {
+			require.Empty(t, risks)
+		} else {
+			require.Contains(t, strings.Join(risks, "\n"), c.want)
+		}
 	}
 }
 
