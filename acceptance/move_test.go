@@ -70,19 +70,33 @@ func TestAFileWithOnlySeenKeysMovesToo(t *testing.T) {
 	wantSeen(t, c, "true")
 }
 
-func TestSeenKeysAreKnownWhileAnAttemptHoldsUpTheMove(t *testing.T) {
+func TestSeenKeysAndPausesHoldWhileAnAttemptHoldsUpTheMove(t *testing.T) {
 	t.Parallel()
 	slow, finish := kit.Hold(kit.Reply(http.StatusOK, ""))
-	defer finish()
-	up := kit.StartUpstream(t, slow)
+	up := kit.StartUpstream(t, slow, kit.Reply(http.StatusOK, ""))
 	settings := config(kit.Store{}, up, "wait 0")
 	settings.Site += seenSite
 	c := kit.StartCaddy(t, settings)
 	wantSeen(t, c, "false")
-	enqueue(t, c, 1)
+	bodies := append(enqueue(t, c, 1), kit.Payload("during"))
 	up.AwaitHits(1)
+	command(t, c, 0, "pause", route)
+
 	settings.App = kit.StartRedis(t).Store().Line
 	c.Configure(settings)
 	c.Reload()
 	wantSeen(t, c, "true")
+	id := c.Post(hook, bodies[1]).Ack(t).ID
+	assert.Regexp(t, `n8n +paused(?s:.*)being moved`, command(t, c, 0, "status"))
+	assert.Contains(t, command(t, c, 0, "doctor"), "being moved")
+	require.Equal(t, "pending", c.Event(id).State)
+
+	// A reload starts the move anew, which must not bring the pause back.
+	command(t, c, 0, "resume", route)
+	c.Reload()
+	finish()
+	kit.Eventually(t, "the move is done", func() bool { return strings.Contains(c.Logs(), "moved the file store") })
+	assert.NotRegexp(t, "paused|being moved", command(t, c, 0, "status"))
+	c.AwaitIdle(route)
+	up.WantEachOnce(bodies...)
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	kit "github.com/hookguard/hookguard/internal/testkit"
@@ -91,7 +92,17 @@ func TestEveryKindOfSickRedisIsAStoreError(t *testing.T) {
 					c.Post(hook, body).Want(t, http.StatusAccepted, "queued")
 				}
 			}
+			assert.EqualValues(t, len(bodies)-1, c.Metric("caddy_hookguard_spooled"))
+			if name == "read-only" {
+				kit.Eventually(t, "the store counts as down", func() bool { return c.Metric("caddy_hookguard_store_up") == 0 })
+				kit.Eventually(t, "status says so", func() bool {
+					out, _, err := c.Run("hookguard", "status", "--check")
+					return err != nil && strings.Contains(out, "The store is failing")
+				})
+				assert.Regexp(t, `(?m)^n8n .* 2$`, command(t, c, 0, "status"))
+			}
 			fault.end(t, redis)
+			kit.Eventually(t, "the store counts as up", func() bool { return c.Metric("caddy_hookguard_store_up") == 1 })
 			awaitSpoolEmpty(t, c)
 			up.WantEachOnce(bodies...)
 		})

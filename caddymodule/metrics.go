@@ -14,7 +14,7 @@ import (
 var counters = metrics.New()
 
 func (a *App) registerMetrics(registry *prometheus.Registry) error {
-	for _, collector := range append(counters.Collectors(), metrics.Gauges(a.routeStats)) {
+	for _, collector := range append(counters.Collectors(), metrics.Gauges(a.readGauges)) {
 		if err := registry.Register(collector); err != nil {
 			return err
 		}
@@ -22,16 +22,21 @@ func (a *App) registerMetrics(registry *prometheus.Registry) error {
 	return nil
 }
 
-func (a *App) routeStats() (stats map[string]store.Stats, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), delivery.StoreTimeout)
-	defer cancel()
-	var routes []delivery.RouteStats
-	if openErr := a.withEngine(func(e *delivery.Engine) { routes, err = e.RouteStats(ctx) }); openErr != nil {
-		return nil, openErr
-	}
-	stats = map[string]store.Stats{}
-	for _, r := range routes {
-		stats[r.Name] = r.Stats
-	}
-	return stats, err
+func (a *App) readGauges() metrics.Reading {
+	reading := metrics.Reading{Stats: map[string]store.Stats{}, Spooled: map[string]int64{}}
+	// A store that can't be opened reads as down.
+	_ = a.withEngine(func(e *delivery.Engine) {
+		ctx, cancel := context.WithTimeout(context.Background(), delivery.StoreTimeout)
+		defer cancel()
+		// First, since a silent store uses up the time.
+		for name := range e.Routes {
+			reading.Spooled[name] = e.Spooled(ctx, name)
+		}
+		routes, err := e.RouteStats(ctx)
+		reading.StoreUp = err == nil && !e.StoreFailing()
+		for _, r := range routes {
+			reading.Stats[r.Name] = r.Stats
+		}
+	})
+	return reading
 }

@@ -49,8 +49,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.instance }} can't reach its store"
-          description: "It refuses events with 503. Run caddy hookguard doctor."
+          summary: "{{ $labels.instance }} can't use its store"
+          description: "It refuses or spools events. Run caddy hookguard doctor."
 
       - alert: HookguardBreakerOpen
         expr: max by (job, route) (max_over_time(caddy_hookguard_breaker_open[2m])) == 1

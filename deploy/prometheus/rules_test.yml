@@ -120,8 +120,8 @@ tests:
         exp_alerts:
           - exp_labels: {job: hookguard, instance: a, severity: critical}
             exp_annotations:
-              summary: "a can't reach its store"
-              description: "It refuses events with 503. Run caddy hookguard doctor."
+              summary: "a can't use its store"
+              description: "It refuses or spools events. Run caddy hookguard doctor."
 
   - name: a breaker stays open between probes, and another recovers
     interval: 1m

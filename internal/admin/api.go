@@ -96,6 +96,10 @@ func decodeInto[T any](r io.Reader, body *T) error {
 // RouteList is the answer to GET /routes.
 type RouteList struct {
 	Routes []Route `json:"routes"`
+	// StoreFailing means that the store answers reads, but has just failed another call.
+	StoreFailing bool `json:"store_failing"`
+	// Moving means that the counts leave out what is still in the former file store.
+	Moving bool `json:"moving"`
 }
 
 // Route describes one route.
@@ -117,7 +121,7 @@ type Route struct {
 
 func (a api) routes(r *http.Request) (RouteList, error) {
 	stats, err := a.engine.RouteStats(r.Context())
-	list := RouteList{Routes: []Route{}}
+	list := RouteList{Routes: []Route{}, StoreFailing: a.engine.StoreFailing(), Moving: a.engine.Moving()}
 	for _, s := range stats {
 		route := Route{
 			Name: s.Name, Configured: s.Configured, Pending: s.Undelivered(), Delivering: s.States[event.Delivering],

@@ -117,9 +117,12 @@ func sendTestAlert(ctx context.Context, c delivery.Config) []alert.Result {
 	return alert.SendNow(ctx, channels, alert.Alert{Cause: "test", Title: "This is a test alert", Hint: "Nothing has failed. This channel works.", Link: c.ConsoleURL})
 }
 
+const storeFix = "Check that it runs and has memory and disk to spare. For Redis, also that the URL leads to the master, " +
+	"that the user's ACL covers the prefix, and that wait_replicas replicas are connected."
+
 func (c *Checkup) checkStore(ctx context.Context, e *delivery.Engine) {
 	var routes []delivery.RouteStats
-	if !c.try(ctx, "store", "takes reads and writes", "Check that it runs, that its URL is right, and that it has memory and disk to spare.", func(ctx context.Context) error {
+	if !c.try(ctx, "store", "takes reads and writes", storeFix, func(ctx context.Context) error {
 		token := event.NewToken()
 		_, err := e.Store().Swap(ctx, store.Swap{Key: idempotency.Sum("doctor", token), New: token, TTL: time.Second, Refusable: true})
 		if err == nil {
@@ -129,11 +132,14 @@ func (c *Checkup) checkStore(ctx context.Context, e *delivery.Engine) {
 	}) {
 		return
 	}
+	if e.Moving() {
+		c.warn("move", "the file store is being moved into Redis", "Keep the file, and start no further instance, until the log says that it is done.")
+	}
 	risks, err := e.Risks(ctx)
 	if err != nil {
 		c.warn("durability", "the store doesn't tell its settings: "+err.Error(), "Check appendonly and maxmemory-policy by hand.")
 	} else if len(risks) == 0 {
-		c.add("durability", "the store keeps what it is given", "", nil)
+		c.add("durability", "none of the settings that the store shows is a risk", "", nil)
 	}
 	for _, risk := range risks {
 		detail, fix, _ := strings.Cut(risk, ": ")

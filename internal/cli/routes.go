@@ -24,7 +24,7 @@ func statusCommand(target Target) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE"}}, false
+			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED"}}, list.StoreFailing
 			for _, r := range list.Routes {
 				state := "running"
 				if !r.Configured {
@@ -34,15 +34,24 @@ func statusCommand(target Target) *cobra.Command {
 				}
 				unwell = unwell || state != "running" || r.Breaker == "open" || r.Dead > 0
 				rows = append(rows, []string{r.Name, state, r.Breaker, fmt.Sprint(r.Pending - r.Held - r.Delivering), fmt.Sprint(r.Delivering),
-					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String()})
+					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String(), fmt.Sprint(r.Spooled)})
 			}
-			if err := show(cmd, list, func(w io.Writer) { table(w, rows) }); err != nil || !check || !unwell {
+			err = show(cmd, list, func(w io.Writer) {
+				table(w, rows)
+				if list.StoreFailing {
+					fmt.Fprintln(w, "The store is failing. Run: caddy hookguard doctor")
+				}
+				if list.Moving {
+					fmt.Fprintln(w, "The file store is being moved into Redis. What is still in the file is not counted.")
+				}
+			})
+			if err != nil || !check || !unwell {
 				return err
 			}
 			return errUnwell
 		}),
 	}
-	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if a route has dead letters or an open breaker, or isn't running")
+	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if the store is failing, or a route has dead letters or an open breaker, or isn't running")
 	return cmd
 }
 

@@ -125,19 +125,3 @@ func (e *Engine) settleContest(ctx context.Context, ev *event.Event) error {
 	}
 	return nil
 }
-
-// ErrNoRoute means no route of that name is configured.
-var ErrNoRoute = errors.New("no such route")
-
-// SetPaused holds or frees a route's attempts, on every instance.
-func (e *Engine) SetPaused(ctx context.Context, route string, paused bool) error {
-	if e.Routes[route] == nil {
-		return ErrNoRoute
-	}
-	if err := e.store.SetPaused(ctx, route, paused); err != nil {
-		return err
-	}
-	e.hub.wake(route)
-	e.Log.Info("a route was paused or resumed", zap.String("route", route), zap.Bool("paused", paused))
-	return nil
-}

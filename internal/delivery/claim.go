@@ -55,6 +55,12 @@ func (e *Engine) claim(ctx context.Context, r *Route, a store.Admission) (store.
 		if admitted, err := former.store.Admit(ctx, store.Limits{}, a); admitted.Holder != nil || !errors.Is(err, store.ErrFull) {
 			return admitted, err
 		}
+		if err := e.carryPauseOnce(ctx, r.Name); err != nil {
+			return store.Admitted{}, err
+		}
 	}
 	return e.store.Admit(ctx, r.Limits, a)
 }
+
+// Moving reports whether a former store is still to be emptied into this one.
+func (e *Engine) Moving() bool { return e.former() != nil }

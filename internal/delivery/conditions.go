@@ -110,9 +110,13 @@ func (e *Engine) checkRoute(r RouteStats) {
 		fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency.", r.OldestDue.Round(time.Second)))
 }
 
+// StoreFailing reports whether a call to the store failed in the last few seconds. Reads may still work.
+func (e *Engine) StoreFailing() bool { return e.storeFailing.Load() }
+
 // checkStore tells each channel from memory, since no alert can be stored.
 func (e *Engine) checkStore() {
 	down := e.storeFailed.Swap(false)
+	e.storeFailing.Store(down)
 	a := alert.Alert{Cause: "store_unreachable", Title: "The store is failing", Condition: true, Resolved: !down}
 	if down {
 		a.Hint = "Deliveries wait, and new events are refused or spooled. Run: caddy hookguard doctor"

@@ -54,8 +54,9 @@ type Engine struct {
 	followUps atomic.Int32
 	moved     atomic.Bool
 	left      sync.Once
-	// storeFailed is set by every call that the store doesn't answer.
-	storeFailed atomic.Bool
+	pauses    carriedPauses
+	// storeFailed is set by every call that the store doesn't answer. storeFailing is what the last check made of it.
+	storeFailed, storeFailing atomic.Bool
 }
 
 // New returns an engine that accepts events at once, and retries them after Start.

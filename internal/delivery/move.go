@@ -16,6 +16,11 @@ import (
 // move empties the former store into this one, once no engine works on it.
 func (e *Engine) move() {
 	source, target := e.Former.store.(store.Source), e.store.(store.Target)
+	e.Log.Info("moving the file store into Redis, once its attempts in flight have ended")
+	for name := range e.Routes {
+		// Early, so that admins see it. The first event or the move itself makes up for a failure.
+		_, _ = call(e, name, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.carryPause(ctx, name) })
+	}
 	for pause := time.Duration(0); e.sleep(pause, nil); pause = time.Second {
 		if !e.Former.Idle() || !e.Former.moving.CompareAndSwap(false, true) {
 			continue
@@ -70,11 +75,7 @@ func (m mover) moveAll() error {
 
 func (m mover) moveSettings(name string) error {
 	return m.step(func(ctx context.Context) error {
-		stats, err := m.from.Stats(ctx, name)
-		if err == nil && stats.Paused {
-			err = m.to.SetPaused(ctx, name, true)
-		}
-		return errors.Join(err, m.to.Register(ctx, name))
+		return errors.Join(m.carryPause(ctx, name), m.to.Register(ctx, name))
 	})
 }
 

@@ -8,7 +8,14 @@ import (
 )
 
 // Gauges reads each route's figures from the store at every scrape.
-type Gauges func() (map[string]store.Stats, error)
+type Gauges func() Reading
+
+// Reading is what one scrape finds. Its maps are by route.
+type Reading struct {
+	StoreUp bool
+	Stats   map[string]store.Stats
+	Spooled map[string]int64
+}
 
 type gauge struct {
 	desc  *prometheus.Desc
@@ -27,7 +34,8 @@ func one(set bool) float64 {
 }
 
 var (
-	storeUp = prometheus.NewDesc(prefix+"store_up", "Whether the store answered this scrape.", nil, nil)
+	storeUp = prometheus.NewDesc(prefix+"store_up", "Whether the store answered this scrape, and every call of the last few seconds.", nil, nil)
+	spooled = prometheus.NewDesc(prefix+"spooled", "Events in this instance's spool.", []string{"route"}, nil)
 	gauges  = []gauge{
 		routeGauge("pending", "Events that are not yet delivered, dead or discarded.", func(s store.Stats) float64 { return float64(s.Undelivered()) }),
 		routeGauge("held", "Events that wait for approval.", func(s store.Stats) float64 { return float64(s.States[event.Held]) }),
@@ -42,6 +50,7 @@ var (
 // Describe implements prometheus.Collector.
 func (Gauges) Describe(descs chan<- *prometheus.Desc) {
 	descs <- storeUp
+	descs <- spooled
 	for _, g := range gauges {
 		descs <- g.desc
 	}
@@ -49,9 +58,12 @@ func (Gauges) Describe(descs chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (read Gauges) Collect(out chan<- prometheus.Metric) {
-	routes, err := read()
-	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, one(err == nil))
-	for route, stats := range routes {
+	reading := read()
+	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, one(reading.StoreUp))
+	for route, events := range reading.Spooled {
+		out <- prometheus.MustNewConstMetric(spooled, prometheus.GaugeValue, float64(events), route)
+	}
+	for route, stats := range reading.Stats {
 		for _, g := range gauges {
 			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(stats), route)
 		}
