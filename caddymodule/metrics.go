@@ -23,15 +23,12 @@ func (a *App) registerMetrics(registry *prometheus.Registry) error {
 }
 
 func (a *App) readGauges() metrics.Reading {
-	reading := metrics.Reading{Stats: map[string]store.Stats{}, Spooled: map[string]int64{}}
+	reading := metrics.Reading{Stats: map[string]store.Stats{}}
 	// A store that can't be opened reads as down.
 	_ = a.withEngine(func(e *delivery.Engine) {
 		ctx, cancel := context.WithTimeout(context.Background(), delivery.StoreTimeout)
 		defer cancel()
-		// First, since a silent store uses up the time.
-		for name := range e.Routes {
-			reading.Spooled[name] = e.Spooled(ctx, name)
-		}
+		reading.Spooled = e.Spooled(ctx) // first, since a silent store uses up the time
 		routes, err := e.RouteStats(ctx)
 		reading.StoreUp = err == nil && !e.StoreFailing()
 		for _, r := range routes {

@@ -121,10 +121,11 @@ func DecideAll(ctx context.Context, e *delivery.Engine, action event.Action, b B
 			return ev.ReceivedAt.After(asOf) || p.DiedAt.After(asOf) || p.Decision != nil && p.Decision.At.After(asOf)
 		})
 		err := result.apply(events, func(ev *event.Event) error {
-			err := e.Permit(ev, action, b.Force)
+			// Force is only for those listed as delivered, not for one that somebody has replayed since.
+			force := b.Force && ev.State == event.Delivered
+			err := e.Permit(ev, action, force)
 			if err == nil && !b.DryRun {
-				// Force is only for those listed as delivered, not for one that somebody has replayed since.
-				_, err = e.Decide(ctx, ev.ID, d, ev.State == event.Delivered)
+				_, err = e.Decide(ctx, ev.ID, d, force)
 			}
 			return err
 		})

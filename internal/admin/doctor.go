@@ -148,7 +148,7 @@ func (c *Checkup) checkStore(ctx context.Context, e *delivery.Engine) {
 	for _, r := range routes {
 		switch name := "route " + r.Name; {
 		case !r.Configured:
-			c.warn(name, fmt.Sprintf("is not configured, and holds %d events", r.Stranded()), "Configure it again, or discard them.")
+			c.warn(name, fmt.Sprintf("is not configured, and holds %d events", r.Stranded()+r.Spooled), "Configure it again, or discard them.")
 		case r.Paused:
 			c.warn(name, "is paused", "caddy hookguard resume "+r.Name)
 		case r.BreakerOpen:

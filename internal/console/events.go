@@ -96,7 +96,7 @@ func (v visit) event(id string) error {
 	if err != nil {
 		return err
 	}
-	can := func(action event.Action) bool { return v.engine.Permit(ev, action, true) == nil }
+	can := func(action event.Action) bool { return v.engine.Permit(ev, action, ev.State == event.Delivered) == nil }
 	page := eventPage{
 		row: v.row(ev), CanReplay: can(event.Replay), CanDiscard: can(event.Discard), CanApprove: can(event.Approve),
 		Live: ev.State == event.Pending || ev.State == event.Delivering || ev.State == event.Triaging,

@@ -54,7 +54,8 @@ type Engine struct {
 	followUps atomic.Int32
 	moved     atomic.Bool
 	left      sync.Once
-	pauses    carriedPauses
+	// pausesCarried holds the routes whose pause, if they had one in the former store, is in this one.
+	pausesCarried sync.Map
 	// storeFailed is set by every call that the store doesn't answer. storeFailing is what the last check made of it.
 	storeFailed, storeFailing atomic.Bool
 }

@@ -53,6 +53,13 @@ func scenario(t *testing.T, test func(*fixture)) {
 	})
 }
 
+func (f *fixture) openFile(name string) store.Store {
+	s, err := filestore.Open(filestore.Options{Path: filepath.Join(f.TempDir(), name)})
+	f.NoError(err)
+	f.Cleanup(func() { f.NoError(s.Close()) })
+	return s
+}
+
 // pass moves the simulated clock on and lets all work settle.
 func pass(d time.Duration) {
 	time.Sleep(d)

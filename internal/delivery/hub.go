@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 )
@@ -25,6 +27,8 @@ type Hub struct {
 	moving              atomic.Bool
 	// claims lets a successor wait out the claims under way.
 	claims sync.RWMutex
+	// pausing keeps a resume from crossing with the carrying of a pause to a successor.
+	pausing *semaphore.Weighted
 
 	traffic    tally
 	conditions conditions
@@ -32,7 +36,7 @@ type Hub struct {
 
 // NewHub returns a hub on the given store.
 func NewHub(s store.Store) *Hub {
-	return &Hub{store: s, queues: map[string]*queue{}, waiters: map[event.ID]*waiter{}}
+	return &Hub{store: s, pausing: semaphore.NewWeighted(1), queues: map[string]*queue{}, waiters: map[event.ID]*waiter{}}
 }
 
 // Idle reports whether no engine works on the store.

@@ -17,10 +17,6 @@ import (
 func (e *Engine) move() {
 	source, target := e.Former.store.(store.Source), e.store.(store.Target)
 	e.Log.Info("moving the file store into Redis, once its attempts in flight have ended")
-	for name := range e.Routes {
-		// Early, so that admins see it. The first event or the move itself makes up for a failure.
-		_, _ = call(e, name, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.carryPause(ctx, name) })
-	}
 	for pause := time.Duration(0); e.sleep(pause, nil); pause = time.Second {
 		if !e.Former.Idle() || !e.Former.moving.CompareAndSwap(false, true) {
 			continue
@@ -151,7 +147,7 @@ func (m mover) moveEvent(ctx context.Context, id event.ID) error {
 const movingToken = "moving"
 
 // restore may run any number of times. It always ends with a write, which waits for replicas and
-// redoes what a failover has undone, and which does nothing once the event has its real state.
+// shows what a failover has undone, and which does nothing once the event has its real state.
 func (m mover) restore(ctx context.Context, r *Route, ev event.Event) error {
 	// The event before its holder: a delivery in between can delete the event, but leaves the holder.
 	_, err := m.to.Get(ctx, ev.ID)
@@ -164,7 +160,8 @@ func (m mover) restore(ctx context.Context, r *Route, ev event.Event) error {
 		return err
 	}
 	ev.Progress.Transferred = true
-	if deliveredSince := holder != nil && holder.Serial == ev.ID.Serial() && holder.Delivered && !ev.State.Finished(); absent && !deliveredSince {
+	deliveredSince := holder != nil && holder.Serial == ev.ID.Serial() && holder.Delivered && !ev.State.Finished()
+	if absent && !deliveredSince {
 		held := ev
 		held.State, held.Cause, held.Token = event.Held, "", movingToken
 		roomy := r.Limits
@@ -173,7 +170,11 @@ func (m mover) restore(ctx context.Context, r *Route, ev event.Event) error {
 			return err
 		}
 	}
-	return m.restoreState(ctx, r, ev, holder)
+	// An event that has gone for another reason is an error, so that its original stays for the next round.
+	if err = m.restoreState(ctx, r, ev, holder); errors.Is(err, store.ErrStale) || deliveredSince && errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 func (m mover) restoreState(ctx context.Context, r *Route, ev event.Event, holder *event.Holder) error {
@@ -197,8 +198,6 @@ func (m mover) restoreState(ctx context.Context, r *Route, ev event.Event, holde
 	ev.Token = movingToken
 	c := next(r, &ev, delay)
 	c.Slot = store.IgnoreSlot
-	if _, err := m.to.Apply(ctx, r.Limits, c); !store.Answered(err) {
-		return err
-	}
-	return nil
+	_, err := m.to.Apply(ctx, r.Limits, c)
+	return err
 }

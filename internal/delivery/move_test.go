@@ -27,6 +27,13 @@ func (r racedTarget) Holder(ctx context.Context, route string, slot idempotency.
 	return r.Target.Holder(ctx, route, slot)
 }
 
+// cutTarget ends a move after its first write.
+type cutTarget struct{ store.Target }
+
+func (cutTarget) Apply(context.Context, store.Limits, store.Change) (store.Applied, error) {
+	return store.Applied{}, errDown
+}
+
 // halfMove is a pending event in a file, and a Redis without history that it is to be moved to.
 type halfMove struct {
 	mover
@@ -86,7 +93,15 @@ func (h *halfMove) finish() {
 func TestAnEventDeliveredDuringARepeatedMoveStaysDelivered(t *testing.T) {
 	h := newHalfMove(t, "k")
 	h.NoError(h.restore(h.ctx, h.route, h.event))
-	h.to = racedTarget{h.to, h.deliverDue}
+	h.ErrorIs(mover{h.Engine, h.from, racedTarget{h.to, h.deliverDue}}.moveEvent(h.ctx, h.event.ID), store.ErrNotFound)
+	h.finish()
+}
+
+func TestAnOriginalStaysIfAFailoverTakesItsCopy(t *testing.T) {
+	h := newHalfMove(t, "k")
+	h.Error(mover{h.Engine, h.from, cutTarget{h.to}}.moveEvent(h.ctx, h.event.ID))
+	loseAll := func() { h.NoError(h.redis.Client().FlushAll(h.ctx).Err()) }
+	h.ErrorIs(mover{h.Engine, h.from, racedTarget{h.to, loseAll}}.moveEvent(h.ctx, h.event.ID), store.ErrNotFound)
 	h.finish()
 }
 
@@ -110,7 +125,7 @@ func TestAnOriginalStaysUntilAReplicaHasItsCopy(t *testing.T) {
 
 func TestAHalfMovedEventIsNotDecidedWithoutForce(t *testing.T) {
 	h := newHalfMove(t, "k")
-	h.Error(mover{h.Engine, h.from, h.openRedis(t, 1)}.moveEvent(h.ctx, h.event.ID), "it ends after its first write")
+	h.Error(mover{h.Engine, h.from, cutTarget{h.to}}.moveEvent(h.ctx, h.event.ID))
 	held, err := h.to.Get(h.ctx, h.event.ID)
 	h.NoError(err)
 	for _, action := range []event.Action{event.Approve, event.Discard} {

@@ -3,7 +3,6 @@ package delivery
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"go.uber.org/zap"
 )
@@ -16,10 +15,17 @@ func (e *Engine) SetPaused(ctx context.Context, route string, paused bool) error
 	if e.Routes[route] == nil {
 		return ErrNoRoute
 	}
+	release, err := e.hub.holdStore()
+	if err != nil {
+		return err
+	}
+	defer release()
 	if former := e.former(); former != nil && !paused {
 		// Or the move would bring the pause back.
-		e.pauses.Lock()
-		defer e.pauses.Unlock()
+		if err := former.pausing.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer former.pausing.Release(1)
 		if err := former.store.SetPaused(ctx, route, false); err != nil {
 			return err
 		}
@@ -32,14 +38,8 @@ func (e *Engine) SetPaused(ctx context.Context, route string, paused bool) error
 	return nil
 }
 
-// carriedPauses knows the routes whose pause, if they had one in the former store, is in the new one.
-type carriedPauses struct {
-	sync.Mutex
-	routes sync.Map
-}
-
 func (e *Engine) carryPauseOnce(ctx context.Context, route string) error {
-	if _, carried := e.pauses.routes.Load(route); carried {
+	if _, carried := e.pausesCarried.Load(route); carried {
 		return nil
 	}
 	return e.carryPause(ctx, route)
@@ -47,14 +47,26 @@ func (e *Engine) carryPauseOnce(ctx context.Context, route string) error {
 
 // carryPause must succeed before any event of the route enters the new store.
 func (e *Engine) carryPause(ctx context.Context, route string) error {
-	e.pauses.Lock()
-	defer e.pauses.Unlock()
+	if err := e.Former.pausing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.Former.pausing.Release(1)
 	stats, err := e.Former.store.Stats(ctx, route)
 	if err == nil && stats.Paused {
 		err = e.store.SetPaused(ctx, route, true)
 	}
 	if err == nil {
-		e.pauses.routes.Store(route, nil)
+		e.pausesCarried.Store(route, nil)
 	}
 	return err
+}
+
+// pausedInFormer reports a pause that the move has yet to carry.
+func (e *Engine) pausedInFormer(ctx context.Context, route string) bool {
+	former := e.former()
+	if former == nil {
+		return false
+	}
+	stats, _ := former.store.Stats(ctx, route) // it fails only once closed
+	return stats.Paused
 }

@@ -100,11 +100,19 @@ func (e *Engine) claimSpooled(r *Route, ev event.Event) error {
 	return err
 }
 
-// Spooled counts the events that wait in the spool.
-func (e *Engine) Spooled(ctx context.Context, route string) int64 {
-	if e.Spool == nil {
-		return 0
+// Spooled counts the events that wait in the spool, for each route that it knows or that is configured.
+func (e *Engine) Spooled(ctx context.Context) map[string]int64 {
+	counts := map[string]int64{}
+	for name := range e.Routes {
+		counts[name] = 0
 	}
-	stats, _ := e.Spool.Stats(ctx, route) // it fails only once closed
-	return stats.Undelivered()
+	if e.Spool == nil {
+		return counts
+	}
+	names, _ := e.Spool.Routes(ctx) // it fails only once closed
+	for _, name := range names {
+		stats, _ := e.Spool.Stats(ctx, name)
+		counts[name] = stats.Undelivered()
+	}
+	return counts
 }

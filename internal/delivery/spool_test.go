@@ -2,12 +2,10 @@ package delivery
 
 import (
 	"context"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/store"
-	"github.com/hookguard/hookguard/internal/store/filestore"
 )
 
 // slowDisk takes a while over each admission.
@@ -26,11 +24,8 @@ func (s slowDisk) Admit(ctx context.Context, l store.Limits, a store.Admission) 
 }
 
 func (f *fixture) openSpool() store.Store {
-	spool, err := filestore.Open(filestore.Options{Path: filepath.Join(f.TempDir(), "spool.db")})
-	f.NoError(err)
-	f.Cleanup(func() { f.NoError(spool.Close()) })
 	f.route.Spool = true
-	return spool
+	return f.openFile("spool.db")
 }
 
 func TestASpooledEventWithoutAKeyThatHadLandedRunsOnce(t *testing.T) {
@@ -41,11 +36,11 @@ func TestASpooledEventWithoutAKeyThatHadLandedRunsOnce(t *testing.T) {
 		f.Equal(Queued, f.post("", "no key").Result)
 		pass(time.Hour)
 		f.Equal(1, f.upstream.count())
-		f.EqualValues(1, f.Spooled(f.Context(), "r"))
+		f.EqualValues(1, f.Spooled(f.Context())["r"])
 
 		f.Start()
 		pass(time.Minute)
-		f.Zero(f.Spooled(f.Context(), "r"))
+		f.Zero(f.Spooled(f.Context())["r"])
 		f.Equal(1, f.upstream.count())
 	})
 }
@@ -65,5 +60,19 @@ func TestTheSpoolGetsTheTimeThatTheStoreLeft(t *testing.T) {
 		_, err := f.Accept(f.Context(), f.route, arrival("stuck", ""))
 		f.ErrorIs(err, context.DeadlineExceeded)
 		f.Less(time.Since(began), 3*time.Second)
+	})
+}
+
+func TestTheSpoolOfARemovedRouteIsStillShown(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.Spool = f.openSpool()
+		removed := NewRoute("removed")
+		_, err := f.spool(removed, *newEvent(removed, arrival("k", "")))
+		f.NoError(err)
+		routes, err := f.RouteStats(f.Context())
+		f.NoError(err)
+		f.Len(routes, 2)
+		f.Equal("removed", routes[1].Name)
+		f.EqualValues(1, routes[1].Spooled)
 	})
 }

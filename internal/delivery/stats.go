@@ -51,6 +51,8 @@ func (e *Engine) allRouteStats(ctx context.Context) ([]RouteStats, error) {
 	if err != nil {
 		return nil, err
 	}
+	spooled := e.Spooled(ctx)
+	names = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(names, maps.Keys(spooled)))))
 	routes := make([]RouteStats, len(names))
 	for i, name := range names {
 		stats, err := e.store.Stats(ctx, name)
@@ -58,8 +60,9 @@ func (e *Engine) allRouteStats(ctx context.Context) ([]RouteStats, error) {
 			return nil, err
 		}
 		r := e.Routes[name]
+		stats.Paused = stats.Paused || e.pausedInFormer(ctx, name)
 		stats.BreakerOpen = stats.BreakerOpen && r != nil && r.Limits.Breaker.Threshold > 0
-		routes[i] = RouteStats{Name: name, Configured: r != nil, Spooled: e.Spooled(ctx, name), Stats: stats}
+		routes[i] = RouteStats{Name: name, Configured: r != nil, Spooled: spooled[name], Stats: stats}
 	}
 	return routes, nil
 }
@@ -67,7 +70,7 @@ func (e *Engine) allRouteStats(ctx context.Context) ([]RouteStats, error) {
 // RouteStats describes the configured routes, and any other that has events left.
 func (e *Engine) RouteStats(ctx context.Context) ([]RouteStats, error) {
 	routes, err := e.allRouteStats(ctx)
-	return slices.DeleteFunc(routes, func(r RouteStats) bool { return !r.Configured && r.Stranded() == 0 }), err
+	return slices.DeleteFunc(routes, func(r RouteStats) bool { return !r.Configured && r.Stranded()+r.Spooled == 0 }), err
 }
 
 // Traffic counts what happened on a route, over all instances.
