@@ -13,6 +13,11 @@ import (
 	kit "github.com/hookguard/hookguard/internal/testkit"
 )
 
+func awaitMove(t *testing.T, c *kit.Caddy) {
+	t.Helper()
+	kit.Eventually(t, "the move is done", func() bool { return strings.Contains(c.Logs(), "moved the file store") })
+}
+
 func TestTheFileMovesIntoRedis(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*kit.Caddy){"reload": (*kit.Caddy).Reload, "restart": (*kit.Caddy).Restart} {
@@ -38,7 +43,7 @@ func TestTheFileMovesIntoRedis(t *testing.T) {
 				}
 			}
 			wantCopies()
-			kit.Eventually(t, "the move is done", func() bool { return strings.Contains(c.Logs(), "moved the file store") })
+			awaitMove(t, c)
 			require.NoError(t, os.Remove(filepath.Join(c.Dir, "elsewhere.db")))
 			c.Restart()
 			wantCopies()
@@ -66,7 +71,7 @@ func TestAFileWithOnlySeenKeysMovesToo(t *testing.T) {
 	c.Configure(kit.Config{App: kit.StartRedis(t).Store().Line, Site: seenSite})
 	c.Restart()
 	wantSeen(t, c, "true")
-	kit.Eventually(t, "the move is done", func() bool { return strings.Contains(c.Logs(), "moved the file store") })
+	awaitMove(t, c)
 	wantSeen(t, c, "true")
 }
 
@@ -95,7 +100,7 @@ func TestSeenKeysAndPausesHoldWhileAnAttemptHoldsUpTheMove(t *testing.T) {
 	command(t, c, 0, "resume", route)
 	c.Reload()
 	finish()
-	kit.Eventually(t, "the move is done", func() bool { return strings.Contains(c.Logs(), "moved the file store") })
+	awaitMove(t, c)
 	assert.NotRegexp(t, "paused|being moved", command(t, c, 0, "status"))
 	c.AwaitIdle(route)
 	up.WantEachOnce(bodies...)

@@ -68,7 +68,7 @@ func TestSeen(t *testing.T) {
 		FirstSeen time.Time `json:"first_seen"`
 	}
 	kit.EachStore(t, func(t *testing.T, store kit.Store) {
-		c := kit.StartCaddy(t, kit.Config{App: store.Line, Site: "hookguard_seen /seen {\ntoken " + workflowToken + "\n}\n"})
+		c := kit.StartCaddy(t, kit.Config{App: store.Line, Site: seenSite})
 		read := func(answer kit.Answer) (s sighting) {
 			require.Equal(t, http.StatusOK, answer.Code, answer)
 			answer.Decode(t, &s)

@@ -141,9 +141,7 @@ func (r *rig) awaitRun(n int) {
 func (r *rig) drain() {
 	testkit.Within(r.t, patience, "every send has a 2xx", func() bool { return r.senders.unfinished.Load() == 0 })
 	for _, route := range routes {
-		testkit.Within(r.t, patience, "route "+route+" is drained", func() bool {
-			return r.caddies[0].Admin(http.MethodGet, "/hookguard/routes", "").OK() && r.caddies[0].Route(route).Pending == 0
-		})
+		testkit.Within(r.t, patience, "route "+route+" is drained", func() bool { return r.caddies[0].Idle(route) })
 	}
 }
 

@@ -37,26 +37,24 @@ type fixture struct {
 func scenario(t *testing.T, test func(*fixture)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		s, err := filestore.Open(filestore.Options{Path: filepath.Join(t.TempDir(), "events.db")})
-		require.NoError(t, err)
 		core, logs := observer.New(zap.DebugLevel)
-		f := &fixture{T: t, Assertions: require.New(t), route: NewRoute("r"), upstream: &script{}, faults: &faultyStore{Store: s}, logs: logs}
+		f := &fixture{T: t, Assertions: require.New(t), route: NewRoute("r"), upstream: &script{}, faults: &faultyStore{Store: openFile(t)}, logs: logs}
 		f.route.Upstream = f.upstream
 		f.Engine = New(NewHub(f.faults), Config{Routes: map[string]*Route{"r": f.route}, Thresholds: DefaultThresholds(), Log: zap.New(core), Metrics: metrics.New()})
 		defer func() {
 			f.faults.down.Store(false)
 			f.Stop()
 			f.Wait()
-			require.NoError(t, s.Close())
 		}()
 		test(f)
 	})
 }
 
-func (f *fixture) openFile(name string) store.Store {
-	s, err := filestore.Open(filestore.Options{Path: filepath.Join(f.TempDir(), name)})
-	f.NoError(err)
-	f.Cleanup(func() { f.NoError(s.Close()) })
+// openFile returns a new file store, which is closed when the test ends.
+func openFile(t *testing.T) *filestore.Store {
+	s, err := filestore.Open(filestore.Options{Path: filepath.Join(t.TempDir(), "events.db")})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	return s
 }
 

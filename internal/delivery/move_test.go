@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"context"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
-	"github.com/hookguard/hookguard/internal/store/filestore"
 	"github.com/hookguard/hookguard/internal/store/redisstore"
 	"github.com/hookguard/hookguard/internal/testkit"
 )
@@ -49,13 +47,11 @@ func newHalfMove(t *testing.T, key string) *halfMove {
 	t.Parallel()
 	h := &halfMove{Assertions: require.New(t), ctx: t.Context(), route: NewRoute("r"), redis: testkit.StartRedis(t)}
 	h.route.Limits.History = 0
-	file, err := filestore.Open(filestore.Options{Path: filepath.Join(t.TempDir(), "events.db")})
-	h.NoError(err)
-	t.Cleanup(func() { h.NoError(file.Close()) })
+	file := openFile(t)
 	h.mover = mover{&Engine{Config: Config{Routes: map[string]*Route{"r": h.route}}}, file, h.openRedis(t, 0)}
 
 	ev := newEvent(h.route, arrival(key, ""))
-	_, err = file.Admit(h.ctx, h.route.Limits, store.Admission{Event: ev})
+	_, err := file.Admit(h.ctx, h.route.Limits, store.Admission{Event: ev})
 	h.NoError(err)
 	ev, err = file.Get(h.ctx, ev.ID)
 	h.NoError(err)

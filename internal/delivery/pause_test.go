@@ -9,7 +9,7 @@ import (
 func (f *fixture) succeed() *Engine {
 	config := f.Config
 	config.Former = f.hub
-	return New(NewHub(f.openFile("successor.db")), config)
+	return New(NewHub(openFile(f.T)), config)
 }
 
 func TestAStoreThatIsBeingMovedTakesNoPause(t *testing.T) {

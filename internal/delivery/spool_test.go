@@ -25,7 +25,7 @@ func (s slowDisk) Admit(ctx context.Context, l store.Limits, a store.Admission) 
 
 func (f *fixture) openSpool() store.Store {
 	f.route.Spool = true
-	return f.openFile("spool.db")
+	return openFile(f.T)
 }
 
 func TestASpooledEventWithoutAKeyThatHadLandedRunsOnce(t *testing.T) {

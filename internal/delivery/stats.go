@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"encoding/json"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -23,8 +24,12 @@ func (e *Engine) Route(name string) *Route {
 
 // RouteNames lists the routes that are configured or that the store knows.
 func (e *Engine) RouteNames(ctx context.Context) ([]string, error) {
+	return e.storedRoutesAnd(ctx, maps.Keys(e.Routes))
+}
+
+func (e *Engine) storedRoutesAnd(ctx context.Context, more iter.Seq[string]) ([]string, error) {
 	names, err := e.store.Routes(ctx)
-	names = slices.AppendSeq(names, maps.Keys(e.Routes))
+	names = slices.AppendSeq(names, more)
 	slices.Sort(names)
 	return slices.Compact(names), err
 }
@@ -47,12 +52,11 @@ func (r RouteStats) Stranded() int64 {
 }
 
 func (e *Engine) allRouteStats(ctx context.Context) ([]RouteStats, error) {
-	names, err := e.RouteNames(ctx)
+	spooled := e.Spooled(ctx) // it names every configured route
+	names, err := e.storedRoutesAnd(ctx, maps.Keys(spooled))
 	if err != nil {
 		return nil, err
 	}
-	spooled := e.Spooled(ctx)
-	names = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(names, maps.Keys(spooled)))))
 	routes := make([]RouteStats, len(names))
 	for i, name := range names {
 		stats, err := e.store.Stats(ctx, name)

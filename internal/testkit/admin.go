@@ -70,10 +70,23 @@ func (c *Caddy) adminGet(path string) Answer {
 // Route returns the route of that name.
 func (c *Caddy) Route(name string) Route {
 	c.t.Helper()
+	return c.routeIn(c.adminGet("/hookguard/routes"), name)
+}
+
+// Idle reports whether a route has nothing to deliver. It is false while the store
+// can't say, as after an outage, when reads can recover later than writes.
+func (c *Caddy) Idle(route string) bool {
+	c.t.Helper()
+	routes := c.Admin(http.MethodGet, "/hookguard/routes", "")
+	return routes.Code == http.StatusOK && c.routeIn(routes, route).Pending == 0
+}
+
+func (c *Caddy) routeIn(routes Answer, name string) Route {
+	c.t.Helper()
 	var list struct {
 		Routes []Route `json:"routes"`
 	}
-	c.adminGet("/hookguard/routes").Decode(c.t, &list)
+	routes.Decode(c.t, &list)
 	for _, route := range list.Routes {
 		if route.Name == name {
 			return route
@@ -137,8 +150,5 @@ func (c *Caddy) AwaitState(id, state string) Event {
 // the upstream has received is final.
 func (c *Caddy) AwaitIdle(route string) {
 	c.t.Helper()
-	Eventually(c.t, "route "+route+" has nothing to deliver", func() bool {
-		// After an outage, reads can recover later than writes.
-		return c.Admin(http.MethodGet, "/hookguard/routes", "").OK() && c.Route(route).Pending == 0
-	})
+	Eventually(c.t, "route "+route+" has nothing to deliver", func() bool { return c.Idle(route) })
 }

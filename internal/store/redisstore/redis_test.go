@@ -77,11 +77,13 @@ func TestADemotedMasterIsNotBelievedThatAnEventIsStored(t *testing.T) {
 	require.ErrorContains(t, err, "READONLY")
 }
 
+const documentedACL = "on >pw ~hookguard:* +@all -@dangerous +info +acl|dryrun"
+
 func TestTheDocumentedACLAllowsWaitingForReplicas(t *testing.T) {
 	master := testkit.StartRedis(t, "--repl-diskless-sync-delay", "0")
 	_, port, _ := strings.Cut(master.Addr, ":")
 	testkit.StartRedis(t, "--replicaof", "127.0.0.1", port)
-	require.NoError(t, master.Client().ACLSetUser(t.Context(), "guard", strings.Fields("on >pw ~hookguard:* +@all -@dangerous +info +acl|dryrun")...).Err())
+	require.NoError(t, master.Client().ACLSetUser(t.Context(), "guard", strings.Fields(documentedACL)...).Err())
 	s := open(t, Options{URL: "redis://guard:pw@" + master.Addr, Replicas: 1})
 	testkit.Eventually(t, "the replica confirms a write", func() bool { return s.SetPaused(t.Context(), "r", true) == nil })
 	_, err := s.Swap(t.Context(), store.Swap{New: "v", TTL: time.Hour})
@@ -100,12 +102,11 @@ func TestRisks(t *testing.T) {
 }
 
 func TestADefaultUserWithoutPermissionsIsARisk(t *testing.T) {
-	const documented = "on >pw ~hookguard:* +@all -@dangerous +info +acl|dryrun"
 	for _, c := range []struct{ defaultUser, user, want string }{
-		{"off ~* &* +@all", documented, ""},
-		{"off", documented, "give it ~* &* +@all"},
-		{"on >other ~* +@read", documented, "give it ~* &* +@all"},
-		{"off", strings.TrimSuffix(documented, " +acl|dryrun"), "+acl|dryrun"},
+		{"off ~* &* +@all", documentedACL, ""},
+		{"off", documentedACL, "give it ~* &* +@all"},
+		{"on >other ~* +@read", documentedACL, "give it ~* &* +@all"},
+		{"off", strings.TrimSuffix(documentedACL, " +acl|dryrun"), "+acl|dryrun"},
 	} {
 		server := testkit.StartRedis(t, strings.Fields("--appendonly yes --user default "+c.defaultUser+" --user guard "+c.user)...)
 		risks, err := open(t, Options{URL: "redis://guard:pw@" + server.Addr}).Risks(t.Context())

@@ -41,10 +41,10 @@ func (s *Store) risksOf(ctx context.Context, node *redis.Client) (risks []string
 	}
 	if has("aof_enabled:0") {
 		risks = append(risks, "Redis has no append-only file, so a crash loses every event since its last snapshot: set appendonly yes")
-	} else if fsync, _ := node.ConfigGet(ctx, "appendfsync").Result(); fsync["appendfsync"] == "no" {
-		risks = append(risks, "Redis leaves fsync to the kernel, so a power cut can lose half a minute of events: set appendfsync everysec or always")
-	}
-	if has("aof_enabled:1") {
+	} else {
+		if fsync, _ := node.ConfigGet(ctx, "appendfsync").Result(); fsync["appendfsync"] == "no" {
+			risks = append(risks, "Redis leaves fsync to the kernel, so a power cut can lose half a minute of events: set appendfsync everysec or always")
+		}
 		risks = append(risks, s.replayRisks(ctx, node)...)
 	}
 	if s.replicas == 0 && (s.sentinel || !has("connected_slaves:0")) {
