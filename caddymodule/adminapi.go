@@ -6,7 +6,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/hookguard/hookguard/internal/admin"
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/problem"
 )
 
@@ -40,7 +40,7 @@ func serveAdmin(w http.ResponseWriter, r *http.Request) error {
 		problem.Write(w, http.StatusNotFound, "the running configuration does not use hookguard")
 		return nil
 	}
-	return app.withEngine(func(e *delivery.Engine) { http.StripPrefix(adminPrefix, admin.New(e)).ServeHTTP(w, r) })
+	return app.withEngine(func(e *engine.Engine) { http.StripPrefix(adminPrefix, admin.New(e)).ServeHTTP(w, r) })
 }
 
 var _ caddy.AdminRouter = adminAPI{}

@@ -3,7 +3,6 @@
 package caddymodule
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hookguard/hookguard/internal/alert"
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/triage"
 )
 
@@ -54,16 +54,15 @@ type App struct {
 	// The n8n whose failed executions are resumed. Default: none, so retries send the event again.
 	N8n *N8nConfig `json:"n8n,omitempty"`
 
-	location, spool StoreConfig
-	config          delivery.Config
+	where  engine.Places
+	config engine.Config
 	// options holds each route's options, to compare when its name recurs.
 	options map[string]string
 	nested  []*caddyhttp.Subroute
 
 	mu      sync.Mutex
 	users   int
-	engine  *delivery.Engine
-	stores  opened
+	engine  *engine.Engine
 	stopped bool
 }
 
@@ -86,14 +85,8 @@ func (a *App) Provision(ctx caddy.Context) (err error) {
 	if err := a.configure(ctx.Logger()); err != nil {
 		return err
 	}
-	if a.location, err = a.Store.resolve(); err != nil {
+	if a.where, err = a.places(); err != nil {
 		return err
-	}
-	if a.spool, err = (&StoreConfig{File: cmp.Or(a.SpoolFile, dataFile("spool.db"))}).resolve(); err != nil {
-		return fmt.Errorf("spool_file: %w", err)
-	}
-	if a.spool == a.location {
-		return errors.New("spool_file is the store's own file: name another")
 	}
 	a.options = map[string]string{}
 	return a.registerMetrics(ctx.GetMetricsRegistry())
@@ -104,8 +97,8 @@ func (a *App) configure(log *zap.Logger) (err error) {
 	if err := a.check(); err != nil {
 		return err
 	}
-	a.config = delivery.Config{
-		Routes: map[string]*delivery.Route{}, Gate: triage.DefaultGate(), Log: log, Metrics: counters,
+	a.config = engine.Config{
+		Routes: route.Table{}, Gate: triage.DefaultGate(), Log: log, Metrics: counters,
 		Alerts: alert.Config{Interval: 5 * time.Minute, Log: log},
 	}
 	c := &a.config
@@ -140,7 +133,7 @@ func appOf(ctx caddy.Context) (*App, error) {
 	return app.(*App), nil
 }
 
-func (a *App) addRoute(r *delivery.Route, options string) error {
+func (a *App) addRoute(r *route.Route, options string) error {
 	override(&r.Limits.Lease, time.Duration(a.Lease))
 	earlier, recurs := a.options[r.Name]
 	if !recurs {
@@ -153,12 +146,12 @@ func (a *App) addRoute(r *delivery.Route, options string) error {
 
 // acquire keeps the store open until release. Requests need that for
 // themselves, because they can come before Start and outlive Cleanup.
-func (a *App) acquire() (*delivery.Engine, error) {
+func (a *App) acquire() (*engine.Engine, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.engine == nil {
 		var err error
-		if a.engine, a.stores, err = a.openEngine(); err != nil {
+		if a.engine, err = engine.Open(backends, a.where, a.config); err != nil {
 			return nil, err
 		}
 		engines.Store(a.engine, nil)
@@ -178,13 +171,13 @@ func (a *App) release() {
 }
 
 // withEngine runs a request's work with the store open.
-func (a *App) withEngine(work func(*delivery.Engine)) error {
-	engine, err := a.acquire()
+func (a *App) withEngine(work func(*engine.Engine)) error {
+	e, err := a.acquire()
 	if err != nil {
 		return err
 	}
 	defer a.release()
-	work(engine)
+	work(e)
 	return nil
 }
 
@@ -193,22 +186,21 @@ func (a *App) retire() {
 	if !a.stopped || a.users > 0 || a.engine == nil {
 		return
 	}
-	engine, stores := a.engine, a.stores
+	e := a.engine
 	a.engine = nil
 	go func() {
-		defer engines.Delete(engine)
-		engine.Wait()
+		defer engines.Delete(e)
+		if err := e.Close(); err != nil {
+			a.config.Log.Error("closing the store", zap.Error(err))
+		}
 		for _, routes := range a.nested {
 			eachHandler(routes, closeIdle)
-		}
-		if err := stores.close(); err != nil {
-			a.config.Log.Error("closing the store", zap.Error(err))
 		}
 	}()
 }
 
 // Start implements caddy.App.
-func (a *App) Start() error { return a.withEngine((*delivery.Engine).Start) }
+func (a *App) Start() error { return a.withEngine((*engine.Engine).Start) }
 
 // Stop implements caddy.App. A reload leaves attempts in flight to finish by
 // themselves, and an exit waits for them.
@@ -224,12 +216,12 @@ func (a *App) Stop() error {
 func drain() {
 	began := time.Now()
 	for key := range engines.Range {
-		engine := key.(*delivery.Engine)
-		engine.Stop()
-		if !engine.Drain(began) {
-			engine.Log.Warn("exiting with results that could not be stored; those events will be tried again")
+		e := key.(*engine.Engine)
+		e.Stop()
+		if !e.Drain(began) {
+			e.Log.Warn("exiting with results that could not be stored; those events will be tried again")
 		}
-		engines.Delete(engine)
+		engines.Delete(e)
 	}
 }
 

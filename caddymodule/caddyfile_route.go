@@ -47,7 +47,7 @@ func parseRoute(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error
 		"timeout":          p.duration(&h.Timeout),
 		"methods":          p.texts(&h.Methods),
 		"max_body":         p.size(&h.MaxBody),
-		"max_reply":        optional(p, &h.MaxReply, "a size such as 64KiB, or 0", asSize),
+		"max_reply":        p.then(optional(p, &h.MaxReply, "a size such as 64KiB, or 0", asSize), p.size(&h.ReplyBytes)),
 		"max_pending":      p.then(count(p, &h.MaxPending), p.size(&h.MaxPendingBytes)),
 		"concurrency":      count(p, &h.Concurrency),
 		"rate":             value(p, &h.Rate, "a rate such as 20/s, 100/5m or 1000/h", asRate),

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
@@ -73,7 +73,7 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 		wait 0
 		timeout 5s
 		max_body 1MiB
-		max_reply 0
+		max_reply 0 3kB
 		max_pending 10 2KB
 		concurrency 3
 		rate 30/m
@@ -108,11 +108,11 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 	assert.False(t, r.Classifier.SuccessHeader(http.Header{"X-Ok": {"no"}}))
 	assert.False(t, r.Classifier.SuccessHeader(http.Header{"X-Ok": {"yes"}, "X-Error": {"1"}}))
 	r.Upstream, r.Classifier.SuccessHeader = nil, nil
-	assert.Equal(t, &delivery.Route{
-		Name: "r", OnConflict: delivery.ConflictReject, Window: 24 * time.Hour, Timeout: 5 * time.Second, MaxBody: 1 << 20,
+	assert.Equal(t, &route.Route{
+		Name: "r", OnConflict: route.ConflictReject, Window: 24 * time.Hour, Timeout: 5 * time.Second, MaxBody: 1 << 20,
 		DeadAlertAt: 4, Spool: true, SecretFields: []string{"X-Mine", "t"},
 		Limits: store.Limits{
-			Lease: 5 * time.Second, MaxPending: 10, MaxBytes: 2000, HistoryBytes: 1000, StartEvery: 2 * time.Second, Concurrency: 3,
+			Lease: 5 * time.Second, MaxPending: 10, MaxBytes: 2000, HistoryBytes: 1000, ReplyBytes: 3000, StartEvery: 2 * time.Second, Concurrency: 3,
 			Breaker: retrypolicy.Breaker{Threshold: 2, Cooldown: 3 * time.Second},
 		},
 		Policy: retrypolicy.Policy{Attempts: 2, Base: 2 * time.Second, Cap: time.Minute, AtMostOnce: true, MaxAge: time.Hour, NotFoundFor: time.Second},

@@ -66,6 +66,9 @@ func (t *target) Running() (cli.Transport, error) {
 	}, nil
 }
 
+// DefaultFile implements cli.Target.
+func (*target) DefaultFile() string { return defaultFile() }
+
 // Probes implements cli.Target. With --config alone it needs no running Caddy.
 func (t *target) Probes() (cli.Transport, error) {
 	if t.config == "" || t.address != "" {

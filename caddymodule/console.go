@@ -9,7 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/hookguard/hookguard/internal/console"
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 )
 
 func init() {
@@ -47,7 +47,7 @@ func (h *Console) Provision(ctx caddy.Context) (err error) {
 func (h *Console) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
 	replacer := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
 	user := replacer.ReplaceAll(cmp.Or(h.User, "{http.auth.user.id}"), "")
-	return h.app.withEngine(func(e *delivery.Engine) { console.Serve(e, w, r, user) })
+	return h.app.withEngine(func(e *engine.Engine) { console.Serve(e, w, r, user) })
 }
 
 var (

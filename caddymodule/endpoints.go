@@ -9,8 +9,10 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/intake"
+	"github.com/hookguard/hookguard/internal/n8nrun"
+	"github.com/hookguard/hookguard/internal/route"
 )
 
 func init() {
@@ -70,13 +72,13 @@ func (h *Errors) Provision(ctx caddy.Context) (err error) {
 	if h.app, err = appOf(ctx); err != nil {
 		return err
 	}
-	h.reports.Gate = intake.NewGate(delivery.NewReportRoute(), h.app.config.Log, counters)
-	return h.app.addRoute(h.reports.Gate.Route, "hookguard_errors")
+	h.reports.Handler = intake.NewHandler(n8nrun.NewReportRoute(), h.app.config.Log, counters)
+	return h.app.addRoute(h.reports.Handler.Route, "hookguard_errors")
 }
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.
 func (h *Errors) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
-	return h.app.withEngine(func(e *delivery.Engine) { h.reports.Serve(e, w, r) })
+	return h.app.withEngine(func(e *engine.Engine) { h.reports.Serve(e.Receiver, w, r) })
 }
 
 // Seen is an idempotency check that any workflow can call.
@@ -108,7 +110,7 @@ func (h *Seen) Provision(ctx caddy.Context) (err error) {
 	if h.seen.Token, err = resolveToken(h.Token); err != nil {
 		return err
 	}
-	h.seen.Window = delivery.DefaultWindow
+	h.seen.Window = route.DefaultWindow
 	override(&h.seen.Window, time.Duration(h.Window))
 	h.app, err = appOf(ctx)
 	return errors.Join(err, h.check())
@@ -116,7 +118,7 @@ func (h *Seen) Provision(ctx caddy.Context) (err error) {
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.
 func (h *Seen) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
-	return h.app.withEngine(func(e *delivery.Engine) { h.seen.Serve(e, w, r) })
+	return h.app.withEngine(func(e *engine.Engine) { h.seen.Serve(e.Seen, w, r) })
 }
 
 var (

@@ -10,8 +10,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/intake"
+	"github.com/hookguard/hookguard/internal/route"
 )
 
 func init() { caddy.RegisterModule(new(Handler)) }
@@ -57,6 +58,9 @@ type Handler struct {
 	MaxBody int64 `json:"max_body,omitempty"`
 	// The largest reply, in bytes, that is stored for copies. Default: 64 KiB.
 	MaxReply *int64 `json:"max_reply,omitempty"`
+	// How many bytes the stored replies over 1 KiB may take. Past it the oldest go, and their keys stay.
+	// Default: 16 MiB, or 16 times max_reply if that is more.
+	ReplyBytes int64 `json:"reply_bytes,omitempty"`
 	// How many events may be undelivered. Default: 100000.
 	MaxPending int64 `json:"max_pending,omitempty"`
 	// How many bytes undelivered events and dead letters may take. Default: 1 GiB.
@@ -84,7 +88,7 @@ type Handler struct {
 	OnStoreError string `json:"on_store_error,omitempty"`
 
 	app      *App
-	gate     *intake.Gate
+	front    *intake.Handler
 	upstream *nested
 }
 
@@ -116,14 +120,14 @@ func (h *Handler) provision(ctx caddy.Context) error {
 	if h.app, err = appOf(ctx); err != nil {
 		return err
 	}
-	route := delivery.NewRoute(h.Name)
-	h.gate = intake.NewGate(route, h.app.config.Log, counters)
-	if err := h.configure(h.gate); err != nil {
+	r := route.New(h.Name)
+	h.front = intake.NewHandler(r, h.app.config.Log, counters)
+	if err := h.configure(h.front); err != nil {
 		return err
 	}
 
 	if h.RequireApproval != nil {
-		if h.gate.Hold, err = h.RequireApproval.provision(ctx); err != nil {
+		if h.front.Hold, err = h.RequireApproval.provision(ctx); err != nil {
 			return fmt.Errorf("require_approval: %w", err)
 		}
 	}
@@ -138,15 +142,15 @@ func (h *Handler) provision(ctx caddy.Context) error {
 		return fmt.Errorf("deliver: %w", err)
 	}
 	if h.Deliver == nil {
-		streamline(deliver, route.Limits.Concurrency)
+		streamline(deliver, r.Limits.Concurrency)
 	}
-	route.Upstream = h.upstream
+	r.Upstream = h.upstream
 	if h.OnFailure != nil {
-		if route.OnFailure, err = h.app.newNested(ctx, h.OnFailure); err != nil {
+		if r.OnFailure, err = h.app.newNested(ctx, h.OnFailure); err != nil {
 			return fmt.Errorf("on_failure: %w", err)
 		}
 	}
-	return h.app.addRoute(route, groupName.ReplaceAllString(string(options), ""))
+	return h.app.addRoute(r, groupName.ReplaceAllString(string(options), ""))
 }
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.
@@ -155,8 +159,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	original, _ := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
 	origin := intake.Origin{Client: client, URI: original.URL.RequestURI()}
 	answered := true
-	if err := h.app.withEngine(func(e *delivery.Engine) { answered = h.gate.Serve(e, w, r, origin) }); err != nil {
-		h.gate.Refuse(w, err)
+	if err := h.app.withEngine(func(e *engine.Engine) { answered = h.front.Serve(e.Receiver, w, r, origin) }); err != nil {
+		h.front.Refuse(w, err)
 	}
 	if answered {
 		return nil

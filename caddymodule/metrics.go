@@ -1,13 +1,10 @@
 package caddymodule
 
 import (
-	"context"
-
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/metrics"
-	"github.com/hookguard/hookguard/internal/store"
 )
 
 // counters outlive reloads, which give Caddy a new registry each.
@@ -22,18 +19,7 @@ func (a *App) registerMetrics(registry *prometheus.Registry) error {
 	return nil
 }
 
-func (a *App) readGauges() metrics.Reading {
-	reading := metrics.Reading{Stats: map[string]store.Stats{}}
-	// A store that can't be opened reads as down.
-	_ = a.withEngine(func(e *delivery.Engine) {
-		ctx, cancel := context.WithTimeout(context.Background(), delivery.StoreTimeout)
-		defer cancel()
-		reading.Spooled = e.Spooled(ctx) // first, since a silent store uses up the time
-		routes, err := e.RouteStats(ctx)
-		reading.StoreUp = err == nil && !e.StoreFailing()
-		for _, r := range routes {
-			reading.Stats[r.Name] = r.Stats
-		}
-	})
+func (a *App) readGauges() (reading metrics.Reading) {
+	_ = a.withEngine(func(e *engine.Engine) { reading = e.Monitor.Gauges() }) // a store that can't be opened reads as down
 	return reading
 }

@@ -3,7 +3,7 @@ package caddymodule
 import (
 	"errors"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/n8n"
 )
 
@@ -31,7 +31,7 @@ func (c *N8nConfig) checkComplete() error {
 	return c.check()
 }
 
-func (c *N8nConfig) configure(config *delivery.Config) error {
+func (c *N8nConfig) configure(config *engine.Config) error {
 	if c == nil {
 		return nil
 	}

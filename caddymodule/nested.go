@@ -1,14 +1,11 @@
 package caddymodule
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -17,15 +14,15 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
-	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/upstream"
 )
 
 // proxyTo returns the handlers that `to` is short for.
 func proxyTo(upstreams []string) (*caddyhttp.Subroute, error) {
 	tokens := []caddyfile.Token{{Text: "reverse_proxy"}}
-	for _, upstream := range upstreams {
-		address, err := resolve("to", upstream)
+	for _, to := range upstreams {
+		address, err := resolve("to", to)
 		if err != nil {
 			return nil, err
 		}
@@ -60,8 +57,6 @@ type nested struct {
 	compiled caddyhttp.Handler
 }
 
-var errUnanswered = errors.New("no handler answered the request")
-
 func (a *App) newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested, error) {
 	server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	if !ok {
@@ -79,68 +74,17 @@ func (a *App) newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested,
 	return n, nil
 }
 
-// Send implements delivery.Upstream.
-func (n *nested) Send(ctx context.Context, stored event.Request, body []byte, keep int64) delivery.Exchange {
-	r, err := restore(stored, body)
-	if err != nil {
-		return delivery.Exchange{Err: err, Unsent: true}
-	}
-	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, storedBodyKey{}, body))
-	defer cancel(nil)
-	wire := &wireWatch{cancel: cancel, replayable: isReplayable(r)}
-	w := &recorder{header: http.Header{}, keep: keep}
-	err = n.serve(w, caddyhttp.PrepareRequest(r.WithContext(wire.attach(ctx)), caddy.NewReplacer(), w, n.server))
+// Send implements upstream.Sender.
+func (n *nested) Send(ctx context.Context, stored event.Request, body []byte, keep int64) upstream.Exchange {
+	return upstream.Handler(n.serve).Send(context.WithValue(ctx, storedBodyKey{}, body), stored, body, keep)
+}
 
-	const clientClosedRequest = 499 // what reverse_proxy writes for a cancelled context
-	reply, partial := w.result()
-	if reply != nil && (ctx.Err() == nil || reply.Status != clientClosedRequest) {
-		return delivery.Exchange{Reply: reply, Partial: partial || err != nil}
+// serve runs the handlers, and translates Caddy's error.
+func (n *nested) serve(w http.ResponseWriter, r *http.Request) upstream.Failure {
+	err := n.compiled.ServeHTTP(w, caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, n.server))
+	if err == nil {
+		return upstream.Failure{}
 	}
 	handlerErr, _ := errors.AsType[caddyhttp.HandlerError](err)
-	switch {
-	case ctx.Err() != nil:
-		err = context.Cause(ctx)
-	case err == nil:
-		err = errUnanswered
-	case handlerErr.StatusCode/100 == 4:
-		// A handler such as basic_auth has refused the request.
-		return delivery.Exchange{Reply: &event.Reply{Status: handlerErr.StatusCode, Header: http.Header{}}}
-	case handlerErr.Err != nil:
-		err = handlerErr.Err
-	}
-	// Other transports than HTTP's tell nothing of their connections, so silence alone proves nothing.
-	failedToConnect := wire.dialed.Load() || errors.As(err, new(reverseproxy.DialError)) ||
-		handlerErr.StatusCode == http.StatusServiceUnavailable
-	return delivery.Exchange{Err: err, Unsent: failedToConnect && !wire.connected.Load()}
-}
-
-// serve turns a panic into an error. reverse_proxy panics when a reply breaks off.
-func (n *nested) serve(w http.ResponseWriter, r *http.Request) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the handler aborted: %v", cause)
-		}
-	}()
-	return n.compiled.ServeHTTP(w, r)
-}
-
-// restore builds a request as a server would have. It has no GetBody, so that
-// Go's transport can't send it a second time.
-func restore(stored event.Request, body []byte) (*http.Request, error) {
-	target, err := url.ParseRequestURI(stored.URI)
-	if err != nil {
-		return nil, errors.New("the stored request's path is malformed")
-	}
-	r := &http.Request{
-		Method: stored.Method, URL: target, RequestURI: stored.URI, Host: stored.Host, Header: stored.Header,
-		Proto: stored.Proto, RemoteAddr: stored.RemoteAddr, Body: http.NoBody, ContentLength: int64(len(body)),
-	}
-	r.ProtoMajor, r.ProtoMinor, _ = http.ParseHTTPVersion(stored.Proto)
-	if len(body) > 0 {
-		r.Body = io.NopCloser(bytes.NewReader(body))
-	}
-	if stored.TLS {
-		r.TLS = &tls.ConnectionState{HandshakeComplete: true}
-	}
-	return r, nil
+	return upstream.Failure{Err: cmp.Or(handlerErr.Err, err), Status: handlerErr.StatusCode, Dialing: errors.As(err, new(reverseproxy.DialError))}
 }

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"net/http"
 	"regexp"
 	"strings"
@@ -8,52 +9,52 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/intake"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
-// configure lays checked options over the defaults of a gate and its route.
-func (h *Handler) configure(g *intake.Gate) (err error) {
+// configure lays checked options over the defaults of a handler and its route.
+func (h *Handler) configure(front *intake.Handler) (err error) {
 	if h.Provider != nil {
 		p, err := h.Provider.build()
 		if err != nil {
 			return err
 		}
-		g.UseProvider(p)
+		front.UseProvider(p)
 	}
-	if g.Allow, err = h.allowed(); err != nil {
+	if front.Allow, err = h.allowed(); err != nil {
 		return err
 	}
 	if len(h.Key) > 0 {
-		if g.Route.OnConflict == delivery.ConflictDuplicate {
+		if front.Route.OnConflict == route.ConflictDuplicate {
 			// The preset's trust was in its own key.
-			g.Route.OnConflict = delivery.ConflictReview
+			front.Route.OnConflict = route.ConflictReview
 		}
-		if g.Keys.Keys, err = h.keys(); err != nil {
+		if front.Keys.Keys, err = h.keys(); err != nil {
 			return err
 		}
 	}
 	if len(h.Scope) > 0 {
-		if g.Keys.Scope, err = h.scope(); err != nil {
+		if front.Keys.Scope, err = h.scope(); err != nil {
 			return err
 		}
 	}
 	if h.MissingKey != "" {
-		g.RejectMissingKey = h.MissingKey == "reject"
+		front.RejectMissingKey = h.MissingKey == "reject"
 	}
 	if len(h.Methods) > 0 {
-		g.Methods = strings.Fields(strings.ToUpper(strings.Join(h.Methods, " ")))
+		front.Methods = strings.Fields(strings.ToUpper(strings.Join(h.Methods, " ")))
 	}
-	override(&g.AckStatus, h.AckStatus)
+	override(&front.AckStatus, h.AckStatus)
 
-	r := g.Route
-	for _, part := range g.Keys.Scope {
+	r := front.Route
+	for _, part := range front.Keys.Scope {
 		if source, name, _ := strings.Cut(part.String(), ":"); source == "header" || source == "query" {
 			r.SecretFields = append(r.SecretFields, name)
 		}
 	}
-	override(&r.OnConflict, delivery.OnConflict(h.OnConflict))
+	override(&r.OnConflict, route.OnConflict(h.OnConflict))
 	r.Spool, r.Limits.StartEvery = h.OnStoreError == "spool", h.Rate.spacing()
 	r.RetrySafe, r.NoResume = h.RetrySafe, h.Resume == "off"
 	override(&r.Window, time.Duration(h.Window))
@@ -61,6 +62,7 @@ func (h *Handler) configure(g *intake.Gate) (err error) {
 	override(&r.Timeout, time.Duration(h.Timeout))
 	override(&r.MaxBody, h.MaxBody)
 	overridePointer(&r.MaxReply, h.MaxReply)
+	r.Limits.ReplyBytes = cmp.Or(h.ReplyBytes, max(r.Limits.ReplyBytes, 16*r.MaxReply))
 	override(&r.Limits.MaxPending, h.MaxPending)
 	override(&r.Limits.MaxBytes, h.MaxPendingBytes)
 	overridePointer(&r.Limits.History, h.History)
@@ -74,8 +76,8 @@ func (h *Handler) configure(g *intake.Gate) (err error) {
 	return nil
 }
 
-func (r Retry) configure(route *delivery.Route) {
-	p := &route.Policy
+func (r Retry) configure(into *route.Route) {
+	p := &into.Policy
 	override(&p.Attempts, r.Attempts)
 	override(&p.Base, time.Duration(r.Base))
 	// A base above the default cap would otherwise be cut down without a word.
@@ -85,7 +87,7 @@ func (r Retry) configure(route *delivery.Route) {
 	override(&p.AtMostOnce, r.AtMostOnce)
 	override(&p.MaxAge, time.Duration(r.MaxAge))
 	override(&p.NotFoundFor, time.Duration(r.NotFoundFor))
-	route.Classifier.RetryOn = r.On
+	into.Classifier.RetryOn = r.On
 }
 
 func (b Breaker) configure(rules *retrypolicy.Breaker) {

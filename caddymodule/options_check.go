@@ -74,6 +74,7 @@ func (h *Handler) check() error {
 		within("ack_status", h.AckStatus, 200, 299),
 		within("max_body", h.MaxBody, 1, maxSize),
 		within("max_reply", valueOf(h.MaxReply), 1, maxRelayedSetting),
+		checkCount("reply_bytes", h.ReplyBytes),
 		checkCount("max_pending", h.MaxPending),
 		checkCount("max_pending_bytes", h.MaxPendingBytes),
 		checkCount("history", valueOf(h.History)),

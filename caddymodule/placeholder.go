@@ -42,3 +42,11 @@ func resolve(option, value string) (string, error) {
 	}
 	return resolved, nil
 }
+
+// resolveGiven is resolve for an option that may be absent.
+func resolveGiven(into *string, option, value string) (err error) {
+	if value != "" {
+		*into, err = resolve(option, value)
+	}
+	return err
+}

@@ -10,7 +10,9 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/deadletter"
+	"github.com/hookguard/hookguard/internal/engine"
+	"github.com/hookguard/hookguard/internal/monitor"
 )
 
 // AlertWhen says when a route is unwell, over its last 5 minutes and at least 20 attempts.
@@ -30,8 +32,8 @@ func (w AlertWhen) check() error {
 		checkDuration("backlog_age", w.BacklogAge), checkDuration("for", valueOf(w.For)))
 }
 
-func (w AlertWhen) thresholds() delivery.Thresholds {
-	t := delivery.DefaultThresholds()
+func (w AlertWhen) thresholds() monitor.Thresholds {
+	t := monitor.DefaultThresholds()
 	override(&t.ErrorRate, w.ErrorRate)
 	override(&t.Latency, time.Duration(w.Latency))
 	override(&t.BacklogAge, time.Duration(w.BacklogAge))
@@ -64,14 +66,14 @@ func (r Review) check() error {
 	return errors.Join(checkDuration("every", r.Every), checkDuration("escalate_after", r.EscalateAfter), checkAlerts(r.Fallback))
 }
 
-func (r *Review) configure(c *delivery.Config) (err error) {
+func (r *Review) configure(c *engine.Config) (err error) {
 	if r == nil {
 		return nil
 	}
 	if len(c.Alerts.Channels) == 0 {
 		return errors.New("review has nowhere to send its digest: add an alert line")
 	}
-	c.Reminders = &delivery.Reminders{Owner: r.Owner, Every: 24 * time.Hour, EscalateAfter: 72 * time.Hour}
+	c.Reminders = &deadletter.Reminders{Owner: r.Owner, Every: 24 * time.Hour, EscalateAfter: 72 * time.Hour}
 	override(&c.Reminders.Every, time.Duration(r.Every))
 	override(&c.Reminders.EscalateAfter, time.Duration(r.EscalateAfter))
 	c.Reminders.Fallback, err = buildChannels(r.Fallback)

@@ -1,9 +1,8 @@
 package caddymodule
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/hookguard/hookguard/internal/store/redisstore"
+	"github.com/hookguard/hookguard/internal/engine"
 )
 
 func init() { redis.SetLogger(redisLog{}) }
@@ -53,7 +52,7 @@ func (c *StoreConfig) check() error {
 	case c.File != "" && *c != StoreConfig{File: c.File}:
 		return errors.New("store file takes no other setting")
 	case c.Redis != "" && !hasPlaceholder(c.Redis):
-		if err := (redisstore.Options{URL: c.Redis}).Check(); err != nil {
+		if err := (engine.Location{Redis: c.Redis}).Check(); err != nil {
 			return err
 		}
 	}
@@ -62,58 +61,36 @@ func (c *StoreConfig) check() error {
 
 func dataFile(name string) string { return filepath.Join(caddy.AppDataDir(), "hookguard", name) }
 
-// resolve returns the configuration with its placeholders filled in, which is what identifies a store.
-func (c *StoreConfig) resolve() (l StoreConfig, err error) {
-	if c == nil {
-		c = &StoreConfig{File: dataFile("events.db")}
+func defaultFile() string { return dataFile("events.db") }
+
+// places fills in the placeholders of the options that say where events are kept.
+func (a *App) places() (p engine.Places, err error) {
+	c, l := cmp.Or(a.Store, &StoreConfig{File: defaultFile()}), &p.Store
+	p.DefaultFile, l.Replicas = defaultFile(), c.WaitReplicas
+	err = errors.Join(
+		resolveGiven(&l.Redis, "store redis", c.Redis), resolveFile(&l.File, "store file", c.File), resolveGiven(&l.Prefix, "prefix", c.Prefix),
+		resolveGiven(&l.TLS.CA, "tls_ca", c.TLSCA), resolveGiven(&l.TLS.Cert, "tls_cert", c.TLSCert), resolveGiven(&l.TLS.Key, "tls_key", c.TLSKey),
+		resolveGiven(&p.ImportFile, "import_file", c.Import), resolveFile(&p.SpoolFile, "spool_file", cmp.Or(a.SpoolFile, dataFile("spool.db"))))
+	if err != nil {
+		return p, err
 	}
-	l = *c
-	for option, field := range map[string]*string{
-		"store redis": &l.Redis, "store file": &l.File, "prefix": &l.Prefix, "tls_ca": &l.TLSCA, "tls_cert": &l.TLSCert, "tls_key": &l.TLSKey, "import_file": &l.Import,
-	} {
-		if *field != "" {
-			if *field, err = resolve(option, *field); err != nil {
-				return l, err
-			}
-		}
+	if _, err := os.Stat(p.ImportFile); p.ImportFile != "" && err != nil {
+		return p, fmt.Errorf("import_file: %s does not exist: correct the path, or remove the line once the move is done", p.ImportFile)
 	}
-	if l.Import != "" && !exists(l.Import) {
-		return l, fmt.Errorf("import_file: %s does not exist: correct the path, or remove the line once the move is done", l.Import)
+	if err := (engine.Location{File: p.SpoolFile}).Check(); err != nil {
+		return p, fmt.Errorf("spool_file: %w", err)
 	}
-	if l.Redis != "" {
-		options, err := l.redisOptions()
-		if err == nil {
-			err = options.Check()
-		}
-		return l, placed(c.Redis, err)
+	if p.SpoolFile == l.File {
+		return p, errors.New("spool_file is the store's own file: name another")
 	}
-	if info, err := os.Stat(l.File); err == nil && info.IsDir() {
-		return l, fmt.Errorf("%s is a directory: name a file in it", l.File)
-	}
-	l.File, err = filepath.Abs(l.File)
-	return l, err
+	return p, placed(c.Redis, l.Check())
 }
 
-func (c StoreConfig) redisOptions() (redisstore.Options, error) {
-	o := redisstore.Options{URL: c.Redis, Prefix: c.Prefix, Replicas: c.WaitReplicas}
-	if c.TLSCA+c.TLSCert+c.TLSKey == "" {
-		return o, nil
+func resolveFile(into *string, option, value string) (err error) {
+	if err = resolveGiven(into, option, value); err == nil && value != "" {
+		*into, err = filepath.Abs(*into)
 	}
-	o.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-	if c.TLSCA != "" {
-		authorities, err := os.ReadFile(c.TLSCA)
-		if o.TLS.RootCAs = x509.NewCertPool(); err != nil || !o.TLS.RootCAs.AppendCertsFromPEM(authorities) {
-			return o, fmt.Errorf("tls_ca: %s is not a readable file of PEM certificates", c.TLSCA)
-		}
-	}
-	if c.TLSCert+c.TLSKey != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
-		if err != nil {
-			return o, fmt.Errorf("tls_cert and tls_key: %w", err)
-		}
-		o.TLS.Certificates = []tls.Certificate{pair}
-	}
-	return o, nil
+	return err
 }
 
 func (a *App) parseStore(p parser) error {

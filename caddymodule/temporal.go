@@ -3,14 +3,12 @@ package caddymodule
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +23,9 @@ import (
 
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/problem"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/temporal"
+	"github.com/hookguard/hookguard/internal/tlsfiles"
 )
 
 func init() {
@@ -134,11 +134,11 @@ func (h *Temporal) check() error {
 
 // Provision implements caddy.Provisioner. It uses no network.
 func (h *Temporal) Provision(ctx caddy.Context) error {
-	route := deliveringRoute(ctx)
-	if route == nil {
+	r := deliveringRoute(ctx)
+	if r == nil {
 		return errors.New("hookguard_temporal works only inside a hookguard route's deliver block, where a sender can't choose the event's id")
 	}
-	h.secretFields = route.SecretFields
+	h.secretFields = r.SecretFields
 	s := &h.starter
 	s.Log, s.Retry = ctx.Slogger(), h.Retry.policy()
 	err := errors.Join(h.check(),
@@ -166,23 +166,16 @@ func (h *Temporal) Provision(ctx caddy.Context) error {
 }
 
 // deliveringRoute returns the route whose deliver block is being provisioned, if any.
-func deliveringRoute(ctx caddy.Context) *delivery.Route {
+func deliveringRoute(ctx caddy.Context) *route.Route {
 	for _, module := range slices.Backward(ctx.Modules()) {
 		if h, ok := module.(*Handler); ok {
 			if h.upstream != nil { // deliver is done, so this is on_failure
 				return nil
 			}
-			return h.gate.Route
+			return h.front.Route
 		}
 	}
 	return nil
-}
-
-func resolveGiven(into *string, option, value string) (err error) {
-	if value != "" {
-		*into, err = resolve(option, value)
-	}
-	return err
 }
 
 func (r *TemporalRetry) base() caddy.Duration { return cmp.Or(r.Base, caddy.Duration(time.Second)) }
@@ -200,34 +193,20 @@ func (r *TemporalRetry) policy() *common.RetryPolicy {
 }
 
 func (t *TemporalTLS) load() (*tls.Config, error) {
-	config := new(tls.Config)
-	var ca, cert, key string
-	err := errors.Join(resolveGiven(&ca, "ca", t.CA), resolveGiven(&cert, "cert", t.Cert), resolveGiven(&key, "key", t.Key),
-		resolveGiven(&config.ServerName, "server_name", t.ServerName))
+	var (
+		files      tlsfiles.Files
+		serverName string
+	)
+	err := errors.Join(resolveGiven(&files.CA, "ca", t.CA), resolveGiven(&files.Cert, "cert", t.Cert), resolveGiven(&files.Key, "key", t.Key),
+		resolveGiven(&serverName, "server_name", t.ServerName))
 	if err != nil {
 		return nil, err
 	}
-	// The error for a missing file would quote the key.
-	if strings.Contains(ca+cert+key, "-----BEGIN") {
-		return nil, errors.New("ca, cert and key take the path of a file, not its content")
+	config, err := files.Load("")
+	if err == nil {
+		config.ServerName = serverName
 	}
-	if ca != "" {
-		authorities, err := os.ReadFile(ca)
-		if err != nil {
-			return nil, fmt.Errorf("ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, fmt.Errorf("ca: %s holds no PEM certificate", ca)
-		}
-	}
-	if cert != "" {
-		pair, err := tls.LoadX509KeyPair(cert, key)
-		if err != nil {
-			return nil, fmt.Errorf("cert and key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
+	return config, err
 }
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.

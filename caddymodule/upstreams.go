@@ -21,7 +21,7 @@ func eachHandler(handler caddyhttp.MiddlewareHandler, visit func(caddyhttp.Middl
 	}
 }
 
-// Addresses implements delivery.Dialer. It leaves out those that depend on a request.
+// Addresses implements upstream.Dialer. It leaves out those that depend on a request.
 func (n *nested) Addresses() (addresses []string) {
 	eachHandler(n.routes, func(handler caddyhttp.MiddlewareHandler) {
 		switch handler := handler.(type) {
@@ -38,7 +38,7 @@ func (n *nested) Addresses() (addresses []string) {
 	return addresses
 }
 
-// Dial implements delivery.Dialer.
+// Dial implements upstream.Dialer.
 func (*nested) Dial(ctx context.Context, address string) error {
 	parsed, err := caddy.ParseNetworkAddress(address)
 	if err != nil {

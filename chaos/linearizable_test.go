@@ -107,7 +107,7 @@ func (h *history) act(random *rand.Rand) {
 func (h *history) admit(key string, start bool) (c admitCall, won []*event.Event) {
 	e := &event.Event{
 		ID: event.NewID("r", h.now()), Envelope: event.Envelope{Key: key}, Body: []byte(key),
-		Status: event.Status{State: event.Pending, Token: event.NewToken(), Slot: idempotency.Sum(key), Size: 1},
+		Status: event.Status{State: event.Pending, Token: event.NewToken(), KeyHash: idempotency.Sum(key), Size: 1},
 	}
 	c = admitCall{serial: e.ID.Serial(), key: key, token: e.Token}
 	admitted, err := h.store.Admit(h.t.Context(), historyLimits, store.Admission{Event: e, Start: start})
@@ -123,7 +123,7 @@ func (h *history) admit(key string, start bool) (c admitCall, won []*event.Event
 
 func (h *history) lease() (c leaseCall, won []*event.Event) {
 	c.token = event.NewToken()
-	batch, err := h.store.Lease(h.t.Context(), historyLimits, store.Want{Route: "r", Token: c.token, Attempts: 2})
+	batch, err := h.store.Lease(h.t.Context(), historyLimits, store.Want{Route: "r", Token: c.token, Jobs: store.PerTask{event.AttemptTask: 2}})
 	assert.NoError(h.t, err)
 	for _, job := range batch.Jobs {
 		if job.Expired {
@@ -146,10 +146,10 @@ func (h *history) apply(e *event.Event, state event.State) applyCall {
 	next.State, next.Token = state, event.NewToken()
 	change := store.Change{Event: &next, Expect: e.Token, Window: 24 * time.Hour}
 	if state.Finished() {
-		change.Delay = store.Never
+		change.Delay = event.Never
 	}
 	if state == event.Discarded {
-		change.Slot = store.ReleaseSlot
+		change.Key = event.ReleaseKey
 	}
 	_, err := h.store.Apply(h.t.Context(), historyLimits, change)
 	return applyCall{serial: e.ID.Serial(), expect: e.Token, token: next.Token, state: state, stale: h.stale(err)}

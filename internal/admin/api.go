@@ -13,8 +13,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/internal/problem"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/retrypolicy"
@@ -25,10 +26,10 @@ const (
 	maxRequestBody = 64 << 10
 )
 
-type api struct{ engine *delivery.Engine }
+type api struct{ engine *engine.Engine }
 
 // New returns the API, with its paths at the root.
-func New(e *delivery.Engine) http.Handler {
+func New(e *engine.Engine) http.Handler {
 	a := api{engine: e}
 	mux := Probes(e.Config)
 	mux.Handle("GET /routes", endpoint(a.routes))
@@ -69,9 +70,9 @@ func StatusOf(err error) int {
 	switch {
 	case errors.As(err, new(BadRequestError)):
 		return http.StatusBadRequest
-	case errors.Is(err, store.ErrNotFound), errors.Is(err, delivery.ErrNoRoute):
+	case errors.Is(err, store.ErrNotFound), errors.Is(err, operator.ErrNoRoute):
 		return http.StatusNotFound
-	case errors.As(err, new(delivery.RefusedError)), errors.Is(err, store.ErrSlotTaken):
+	case errors.As(err, new(operator.RefusedError)), errors.Is(err, store.ErrKeyTaken):
 		return http.StatusConflict
 	}
 	return http.StatusServiceUnavailable
@@ -114,19 +115,20 @@ type Route struct {
 	Dead             int64                       `json:"dead"`
 	Causes           map[retrypolicy.Cause]int64 `json:"causes"`
 	Bytes            int64                       `json:"bytes"`
+	ReplyBytes       int64                       `json:"reply_bytes"`
 	OldestDueSeconds float64                     `json:"oldest_due_seconds"`
 	Paused           bool                        `json:"paused"`
 	Breaker          string                      `json:"breaker"`
 }
 
 func (a api) routes(r *http.Request) (RouteList, error) {
-	stats, err := a.engine.RouteStats(r.Context())
-	list := RouteList{Routes: []Route{}, StoreFailing: a.engine.StoreFailing(), Moving: a.engine.Moving()}
+	stats, err := a.engine.Monitor.RouteStats(r.Context())
+	list := RouteList{Routes: []Route{}, StoreFailing: a.engine.Monitor.StoreFailing(), Moving: a.engine.Moving()}
 	for _, s := range stats {
 		route := Route{
 			Name: s.Name, Configured: s.Configured, Pending: s.Undelivered(), Delivering: s.States[event.Delivering],
 			Spooled: s.Spooled, Held: s.States[event.Held], Causes: s.Causes,
-			Dead: s.States[event.Dead], Bytes: s.Bytes, OldestDueSeconds: s.OldestDue.Seconds(), Paused: s.Paused, Breaker: "closed",
+			Dead: s.States[event.Dead], Bytes: s.Bytes, ReplyBytes: s.ReplyBytes, OldestDueSeconds: s.OldestDue.Seconds(), Paused: s.Paused, Breaker: "closed",
 		}
 		if s.BreakerOpen {
 			route.Breaker = "open"
@@ -220,7 +222,7 @@ type Paused struct {
 func (a api) pause(paused bool) func(*http.Request) (Paused, error) {
 	return func(r *http.Request) (Paused, error) {
 		name := r.PathValue("name")
-		return Paused{name, paused}, a.engine.SetPaused(r.Context(), name, paused)
+		return Paused{name, paused}, a.engine.Operator.SetPaused(r.Context(), name, paused)
 	}
 }
 
@@ -246,7 +248,7 @@ func nullable(text string) *string {
 	return &text
 }
 
-func fromReviews[T any](e *delivery.Engine, derive func([]event.Review) T) func(*http.Request) (T, error) {
+func fromReviews[T any](e *engine.Engine, derive func([]event.Review) T) func(*http.Request) (T, error) {
 	return func(r *http.Request) (T, error) {
 		reviews, err := RecentReviews(r.Context(), e)
 		return derive(reviews), err

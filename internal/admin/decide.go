@@ -10,8 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/triage"
 )
@@ -22,7 +23,7 @@ type Remarks struct {
 	// Category is what the failure really was.
 	Category triage.Category `json:"category,omitzero"`
 	Note     string          `json:"note,omitzero"`
-	// Force lets a delivered event be replayed.
+	// Force lets an event be replayed that has run already, itself or as a copy.
 	Force bool `json:"force,omitzero"`
 }
 
@@ -42,16 +43,16 @@ func (r Remarks) decision(action event.Action) (event.Decision, error) {
 }
 
 // Get returns the event that a text names.
-func Get(ctx context.Context, e *delivery.Engine, text string) (*event.Event, error) {
+func Get(ctx context.Context, e *engine.Engine, text string) (*event.Event, error) {
 	id, ok := event.ParseID(text)
 	if !ok {
 		return nil, store.ErrNotFound
 	}
-	return e.Store().Get(ctx, id)
+	return e.Store.Get(ctx, id)
 }
 
 // Decide acts on the event that a text names.
-func Decide(ctx context.Context, e *delivery.Engine, text string, action event.Action, r Remarks) (*event.Event, error) {
+func Decide(ctx context.Context, e *engine.Engine, text string, action event.Action, r Remarks) (*event.Event, error) {
 	d, err := r.decision(action)
 	if err != nil {
 		return nil, err
@@ -60,7 +61,7 @@ func Decide(ctx context.Context, e *delivery.Engine, text string, action event.A
 	if !ok {
 		return nil, store.ErrNotFound
 	}
-	return e.Decide(ctx, id, d, r.Force)
+	return e.Operator.Decide(ctx, id, d, r.Force)
 }
 
 // Bulk is an action on every event that a filter selects. Its Limit, if set, ends it early.
@@ -88,14 +89,14 @@ const (
 )
 
 // DecideAll works through a filter's events, newest first, so it never meets one twice.
-func DecideAll(ctx context.Context, e *delivery.Engine, action event.Action, b Bulk) (BulkResult, error) {
+func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bulk) (BulkResult, error) {
 	result := BulkResult{DryRun: b.DryRun, Skipped: map[string]int{}}
 	d, err := b.decision(action)
 	if err != nil {
 		return result, err
 	}
-	if routes, err := e.RouteNames(ctx); err != nil || b.Route != "" && !slices.Contains(routes, b.Route) {
-		return result, cmp.Or(err, delivery.ErrNoRoute)
+	if routes, err := e.Monitor.RouteNames(ctx); err != nil || b.Route != "" && !slices.Contains(routes, b.Route) {
+		return result, cmp.Or(err, operator.ErrNoRoute)
 	}
 	if b.State == "" {
 		if b.State = event.Dead; action == event.Approve {
@@ -123,9 +124,9 @@ func DecideAll(ctx context.Context, e *delivery.Engine, action event.Action, b B
 		err := result.apply(events, func(ev *event.Event) error {
 			// Force is only for those listed as delivered, not for one that somebody has replayed since.
 			force := b.Force && ev.State == event.Delivered
-			err := e.Permit(ev, action, force)
+			err := e.Operator.Permit(ev, action, force)
 			if err == nil && !b.DryRun {
-				_, err = e.Decide(ctx, ev.ID, d, force)
+				_, err = e.Operator.Decide(ctx, ev.ID, d, force)
 			}
 			return err
 		})
@@ -150,7 +151,7 @@ func (r *BulkResult) apply(events []*event.Event, act func(*event.Event) error) 
 			switch {
 			case err == nil:
 				r.Done++
-			case store.Answered(err), errors.As(err, new(delivery.RefusedError)):
+			case store.Answered(err), errors.As(err, new(operator.RefusedError)):
 				r.Skipped[err.Error()]++
 			default:
 				return err

@@ -7,16 +7,17 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/alert"
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/monitor"
 	"github.com/hookguard/hookguard/internal/n8n"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/upstream"
 	"github.com/hookguard/hookguard/triage"
 )
 
@@ -55,7 +56,7 @@ func (c *Checkup) warn(name, detail, fix string) {
 
 // try runs one check within a few seconds, and reports whether it passed.
 func (c *Checkup) try(ctx context.Context, name, good, fix string, check func(context.Context) error) bool {
-	ctx, cancel := context.WithTimeout(ctx, 2*delivery.StoreTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*store.Timeout)
 	defer cancel()
 	err := check(ctx)
 	c.add(name, good, fix, err)
@@ -76,10 +77,11 @@ func (a api) doctor(r *http.Request) (c Checkup, _ error) {
 		return c, err
 	}
 	ctx, e := r.Context(), a.engine
+	c.checkFiles(e.Monitor.Damage())
 	c.checkStore(ctx, e)
 	for _, name := range slices.Sorted(maps.Keys(e.Routes)) {
-		if upstream, ok := e.Routes[name].Upstream.(delivery.Dialer); ok {
-			c.checkUpstream(ctx, "upstream of "+name, upstream)
+		if dialer, ok := e.Routes[name].Upstream.(upstream.Dialer); ok {
+			c.checkUpstream(ctx, "upstream of "+name, dialer)
 		}
 	}
 	if e.N8n != nil {
@@ -109,7 +111,7 @@ func (a api) doctor(r *http.Request) (c Checkup, _ error) {
 	return c, nil
 }
 
-func sendTestAlert(ctx context.Context, c delivery.Config) []alert.Result {
+func sendTestAlert(ctx context.Context, c engine.Config) []alert.Result {
 	channels := c.Alerts.Channels
 	if c.Reminders != nil {
 		channels = slices.Concat(channels, c.Reminders.Fallback)
@@ -120,13 +122,23 @@ func sendTestAlert(ctx context.Context, c delivery.Config) []alert.Result {
 const storeFix = "Check that it runs and has memory and disk to spare. For Redis, also that the URL leads to the master, " +
 	"that the user's ACL covers the prefix, and that wait_replicas replicas are connected."
 
-func (c *Checkup) checkStore(ctx context.Context, e *delivery.Engine) {
-	var routes []delivery.RouteStats
+func (c *Checkup) checkFiles(files []store.Damage) {
+	for _, file := range files {
+		if file.Unusable != nil {
+			c.add("file", "", file.Unusable.Fix(), file.Unusable)
+		} else if summary := file.Summary(); summary != "" {
+			c.warn("file", "when "+file.Path+" was opened: "+summary, "Check its disk, and: caddy hookguard events --cause corrupt")
+		}
+	}
+}
+
+func (c *Checkup) checkStore(ctx context.Context, e *engine.Engine) {
+	var routes []monitor.RouteStats
 	if !c.try(ctx, "store", "takes reads and writes", storeFix, func(ctx context.Context) error {
 		token := event.NewToken()
-		_, err := e.Store().Swap(ctx, store.Swap{Key: idempotency.Sum("doctor", token), New: token, TTL: time.Second, Refusable: true})
+		_, err := e.Store.Swap(ctx, store.Swap{Key: idempotency.Sum("doctor", token), New: token, TTL: time.Second, Claim: true})
 		if err == nil {
-			routes, err = e.RouteStats(ctx)
+			routes, err = e.Monitor.RouteStats(ctx)
 		}
 		return err
 	}) {
@@ -135,15 +147,14 @@ func (c *Checkup) checkStore(ctx context.Context, e *delivery.Engine) {
 	if e.Moving() {
 		c.warn("move", "the file store is being moved into Redis", "Keep the file, and start no further instance, until the log says that it is done.")
 	}
-	risks, err := e.Risks(ctx)
+	risks, err := e.Monitor.Risks(ctx)
 	if err != nil {
 		c.warn("durability", "the store doesn't tell its settings: "+err.Error(), "Check appendonly and maxmemory-policy by hand.")
 	} else if len(risks) == 0 {
 		c.add("durability", "none of the settings that the store shows is a risk", "", nil)
 	}
 	for _, risk := range risks {
-		detail, fix, _ := strings.Cut(risk, ": ")
-		c.warn("durability", detail, fix)
+		c.warn("durability", risk.What, risk.Fix)
 	}
 	for _, r := range routes {
 		switch name := "route " + r.Name; {
@@ -159,10 +170,10 @@ func (c *Checkup) checkStore(ctx context.Context, e *delivery.Engine) {
 	}
 }
 
-func (c *Checkup) checkUpstream(ctx context.Context, name string, upstream delivery.Dialer) {
-	for _, address := range upstream.Addresses() {
+func (c *Checkup) checkUpstream(ctx context.Context, name string, dialer upstream.Dialer) {
+	for _, address := range dialer.Addresses() {
 		c.try(ctx, name, address+" takes connections", "Start it, or correct the address.", func(ctx context.Context) error {
-			return upstream.Dial(ctx, address)
+			return dialer.Dial(ctx, address)
 		})
 	}
 }

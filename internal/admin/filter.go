@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/retrypolicy"
@@ -150,10 +150,10 @@ func serialAt(name, text string, now time.Time) (string, error) {
 }
 
 // gather merges what read finds on each route into one page, newest first, and returns the next page's cursor or "".
-func gather[T any](ctx context.Context, e *delivery.Engine, q store.Query, serial func(T) string, read func(store.Query) ([]T, error)) (all []T, next string, err error) {
+func gather[T any](ctx context.Context, e *engine.Engine, q store.Query, serial func(T) string, read func(store.Query) ([]T, error)) (all []T, next string, err error) {
 	routes, limit := []string{q.Route}, q.Limit
 	if q.Route == "" {
-		if routes, err = e.RouteNames(ctx); err != nil {
+		if routes, err = e.Monitor.RouteNames(ctx); err != nil {
 			return nil, "", err
 		}
 	}
@@ -174,7 +174,7 @@ func gather[T any](ctx context.Context, e *delivery.Engine, q store.Query, seria
 }
 
 // List returns one page of events, newest first, and the cursor of the next page or "".
-func List(ctx context.Context, e *delivery.Engine, p Page) ([]*event.Event, string, error) {
+func List(ctx context.Context, e *engine.Engine, p Page) ([]*event.Event, string, error) {
 	want, err := p.query()
 	if err != nil {
 		return nil, "", err
@@ -185,7 +185,7 @@ func List(ctx context.Context, e *delivery.Engine, p Page) ([]*event.Event, stri
 	}
 	events, next, err := gather(ctx, e, want, func(ev *event.Event) string { return ev.ID.Serial() }, func(q store.Query) (all []*event.Event, _ error) {
 		for _, q.State = range states {
-			found, err := e.Store().List(ctx, q)
+			found, err := e.Store.List(ctx, q)
 			if err != nil {
 				return nil, err
 			}

@@ -4,15 +4,16 @@ import (
 	"net/http"
 
 	"github.com/hookguard/hookguard/internal/alert"
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
+	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/triage"
 )
 
 // probes are the endpoints that try a configuration's outside services. They need no store.
-type probes struct{ config delivery.Config }
+type probes struct{ config engine.Config }
 
 // Probes returns those endpoints alone, for a configuration that isn't running.
-func Probes(c delivery.Config) *http.ServeMux {
+func Probes(c engine.Config) *http.ServeMux {
 	p := probes{config: c}
 	mux := http.NewServeMux()
 	mux.Handle("POST /alerts/test", endpoint(p.testAlert))
@@ -28,7 +29,7 @@ type AlertTest struct {
 
 func (p probes) testAlert(r *http.Request) (AlertTest, error) {
 	if len(p.config.Alerts.Channels) == 0 {
-		return AlertTest{}, delivery.RefusedError("no alert channel is configured: add an alert line to the global hookguard block")
+		return AlertTest{}, operator.RefusedError("no alert channel is configured: add an alert line to the global hookguard block")
 	}
 	return AlertTest{Channels: sendTestAlert(r.Context(), p.config)}, nil
 }
@@ -40,7 +41,7 @@ type Gate struct {
 
 func (p probes) gate(*http.Request) (Gate, error) {
 	if p.config.Judge == nil {
-		return Gate{}, delivery.RefusedError("no triage is configured: add a triage line to the global hookguard block")
+		return Gate{}, operator.RefusedError("no triage is configured: add a triage line to the global hookguard block")
 	}
 	return Gate{MinConfidence: p.config.Gate.MinConfidence}, nil
 }

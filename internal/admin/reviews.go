@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/triageeval"
@@ -12,7 +12,7 @@ import (
 )
 
 // Reviews returns one page of people's decisions, newest first, and the cursor of the next page or "".
-func Reviews(ctx context.Context, e *delivery.Engine, p Page) ([]event.Review, string, error) {
+func Reviews(ctx context.Context, e *engine.Engine, p Page) ([]event.Review, string, error) {
 	if p.State != "" || p.Cause != "" || p.Key != "" {
 		return nil, "", badRequest("state, cause and key don't select decisions: use route, since and until")
 	}
@@ -21,7 +21,7 @@ func Reviews(ctx context.Context, e *delivery.Engine, p Page) ([]event.Review, s
 		return nil, "", err
 	}
 	return gather(ctx, e, q, func(r event.Review) string { return r.Serial }, func(q store.Query) ([]event.Review, error) {
-		return e.Store().Reviews(ctx, q)
+		return e.Store.Reviews(ctx, q)
 	})
 }
 
@@ -29,7 +29,7 @@ func Reviews(ctx context.Context, e *delivery.Engine, p Page) ([]event.Review, s
 const MaxScored = 20_000
 
 // RecentReviews returns up to MaxScored decisions.
-func RecentReviews(ctx context.Context, e *delivery.Engine) (all []event.Review, _ error) {
+func RecentReviews(ctx context.Context, e *engine.Engine) (all []event.Review, _ error) {
 	for page := (Page{Limit: MaxLimit}); ; {
 		reviews, next, err := Reviews(ctx, e, page)
 		if all, page.Cursor = append(all, reviews...), next; err != nil || next == "" || len(all) >= MaxScored {

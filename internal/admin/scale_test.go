@@ -14,9 +14,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookguard/hookguard/idempotency"
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/metrics"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/filestore"
 	"github.com/hookguard/hookguard/internal/store/redisstore"
@@ -34,31 +35,31 @@ var stores = map[string]func(testing.TB) (store.Store, error){
 }
 
 // seeded returns an idle engine whose store holds dead letters, evenly spread among pending events.
-func seeded(t testing.TB, kind string, dead, pending int) *delivery.Engine {
+func seeded(t testing.TB, kind string, dead, pending int) *engine.Engine {
 	s, err := stores[kind](t)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	route, total := delivery.NewRoute("r"), dead+pending
-	route.Limits.MaxPending = int64(total)
+	r, total := route.New("r"), dead+pending
+	r.Limits.MaxPending = int64(total)
 	var senders errgroup.Group
 	senders.SetLimit(256)
 	for i := range total {
 		key := fmt.Sprint(i)
 		ev := &event.Event{ID: event.NewID("r", time.Now()), Envelope: event.Envelope{Key: key, ReceivedAt: time.Now()}, Body: make([]byte, 1024)}
-		ev.Status = event.Status{State: event.Pending, Token: key, Slot: idempotency.Sum(key)}
+		ev.Status = event.Status{State: event.Pending, Token: key, KeyHash: idempotency.Sum(key)}
 		if i%(total/dead) == 0 {
 			ev.State, ev.Cause = event.Dead, retrypolicy.CauseExhausted
 		}
 		senders.Go(func() error {
-			_, err := s.Admit(t.Context(), route.Limits, store.Admission{Event: ev})
+			_, err := s.Admit(t.Context(), r.Limits, store.Admission{Event: ev})
 			return err
 		})
 	}
 	require.NoError(t, senders.Wait())
-	return delivery.New(delivery.NewHub(s), delivery.Config{Routes: map[string]*delivery.Route{"r": route}, Log: zap.NewNop(), Metrics: metrics.New()})
+	return engine.New(engine.Backends{Main: engine.NewBackend(s)}, engine.Config{Routes: route.Table{"r": r}, Log: zap.NewNop(), Metrics: metrics.New()})
 }
 
-func replayAll(t testing.TB, e *delivery.Engine, dead int) {
+func replayAll(t testing.TB, e *engine.Engine, dead int) {
 	result, err := DecideAll(t.Context(), e, event.Replay, Bulk{})
 	require.NoError(t, err)
 	require.Equal(t, BulkResult{Matched: dead, Done: dead, Skipped: map[string]int{}}, result)
@@ -83,7 +84,7 @@ func TestBulkWorkSpansPages(t *testing.T) {
 func BenchmarkBacklog(b *testing.B) {
 	for kind := range stores {
 		b.Run(kind, func(b *testing.B) {
-			engines := []*delivery.Engine{seeded(b, kind, 100, 0), seeded(b, kind, 10_000, 100_000)}
+			engines := []*engine.Engine{seeded(b, kind, 100, 0), seeded(b, kind, 10_000, 100_000)}
 			var took [2]time.Duration
 			for b.Loop() {
 				for i, e := range engines {

@@ -68,17 +68,12 @@ type Result struct {
 
 // SendNow tries every channel once, in parallel, and stores nothing.
 func SendNow(ctx context.Context, channels []Channel, a Alert) []Result {
-	return sendNow(ctx, channels, a, func(string, error) {})
-}
-
-func sendNow(ctx context.Context, channels []Channel, a Alert, observe func(string, error)) []Result {
 	a = a.bounded()
 	results := make([]Result, len(channels))
 	var sends sync.WaitGroup
 	for i, name := range Names(channels) {
 		sends.Go(func() {
 			err := channels[i].attempt(ctx, a)
-			observe(name, err)
 			results[i].Channel = name
 			if err != nil {
 				results[i].Error = err.Error()

@@ -67,11 +67,6 @@ func (o *Outbox) SetCondition(ctx context.Context, a Alert, active bool) error {
 	return o.enqueue(ctx, a, func(l *ledger, now time.Time) bool { return l.turn(a.kind(), active, now) })
 }
 
-// SendNow tries every channel once, in parallel, and stores nothing.
-func (o *Outbox) SendNow(ctx context.Context, a Alert) []Result {
-	return sendNow(ctx, o.config.Channels, a, o.observe)
-}
-
 func (o *Outbox) enqueue(ctx context.Context, a Alert, isNews func(*ledger, time.Time) bool) error {
 	if len(o.names) == 0 {
 		return nil

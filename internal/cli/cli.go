@@ -1,4 +1,4 @@
-// Package cli holds the subcommands of `caddy hookguard`, which are clients of the admin API.
+// Package cli holds the subcommands of `caddy hookguard`, most of which are clients of the admin API.
 package cli
 
 import (
@@ -28,6 +28,8 @@ type Target interface {
 	Running() (Transport, error)
 	// Probes reaches at least the endpoints of admin.Probes.
 	Probes() (Transport, error)
+	// DefaultFile is the file store of a configuration that names no store.
+	DefaultFile() string
 }
 
 // AddCommands adds the subcommands to parent.
@@ -36,7 +38,7 @@ func AddCommands(parent *cobra.Command, target Target) {
 	parent.AddCommand(statusCommand(target), pauseCommand(target, "pause"), pauseCommand(target, "resume"), doctorCommand(target),
 		eventsCommand(target), showCommand(target), exportCommand(target),
 		decideCommand(target, event.Replay), decideCommand(target, event.Discard), decideCommand(target, event.Approve),
-		sendCommand(), testAlertCommand(target), triageEvalCommand(target))
+		sendCommand(), testAlertCommand(target), triageEvalCommand(target), salvageCommand(target))
 }
 
 // run adapts a command that needs the API.

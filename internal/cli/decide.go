@@ -70,7 +70,7 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 	flags.StringVar(&bulk.Note, "note", "", "Why")
 	flags.StringVar((*string)(&bulk.Category), "category", "", "What the failure really was: TRANSIENT, LOGIC or UNKNOWN")
 	if action == event.Replay {
-		flags.BoolVar(&bulk.Force, "force", false, "Run a delivered event a second time")
+		flags.BoolVar(&bulk.Force, "force", false, "Run a delivered event a second time, or by id one whose copy has run")
 	}
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -96,6 +97,10 @@ func describe(w io.Writer, ev event.View) {
 	add("State", string(ev.State))
 	add("Cause", string(ev.Cause))
 	add("Conflicts with", string(ev.ConflictsWith))
+	add("Damaged", strings.Join(ev.Damaged, ", "))
+	if ev.Superseded {
+		add("Superseded", "a copy of it has run since")
+	}
 	add("Received", clock(ev.ReceivedAt))
 	add("Request", ev.Request.Method+" "+ev.Request.Host+ev.Request.URI)
 	add("Workflow", cmp.Or(ev.N8n.WorkflowName, ev.N8n.Workflow))

@@ -32,7 +32,7 @@ func (v visit) act() error {
 		}
 		return v.redirect(url.Values{"event": {string(ev.ID)}})
 	case action == "pause", action == "resume":
-		if err := v.engine.SetPaused(v.ctx, v.r.PostForm.Get("route"), action == "pause"); err != nil {
+		if err := v.engine.Operator.SetPaused(v.ctx, v.r.PostForm.Get("route"), action == "pause"); err != nil {
 			return err
 		}
 		return v.redirect(url.Values{"view": {"overview"}})

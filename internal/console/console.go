@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hookguard/hookguard/internal/admin"
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/problem"
 )
 
@@ -24,7 +24,7 @@ const (
 
 // visit is one request to the console.
 type visit struct {
-	engine *delivery.Engine
+	engine *engine.Engine
 	w      http.ResponseWriter
 	r      *http.Request
 	ctx    context.Context
@@ -41,7 +41,7 @@ func crossSite(r *http.Request) bool {
 }
 
 // Serve answers a request from the signed-in user, who may be nobody.
-func Serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request, user string) {
+func Serve(e *engine.Engine, w http.ResponseWriter, r *http.Request, user string) {
 	h := w.Header()
 	h.Set("Content-Security-Policy", contentPolicy)
 	h.Set("Cache-Control", "no-store")

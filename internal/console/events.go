@@ -74,7 +74,7 @@ func (v visit) events(query url.Values) (err error) {
 	if ev, err := admin.Get(v.ctx, v.engine, strings.TrimSpace(list.Key)); err == nil {
 		return v.redirect(url.Values{"event": {string(ev.ID)}})
 	}
-	if list.Routes, err = v.engine.RouteNames(v.ctx); err != nil {
+	if list.Routes, err = v.engine.Monitor.RouteNames(v.ctx); err != nil {
 		return err
 	}
 	if list.Rows, list.Next, err = v.rows(list.Page, pageSize); err != nil {
@@ -96,7 +96,9 @@ func (v visit) event(id string) error {
 	if err != nil {
 		return err
 	}
-	can := func(action event.Action) bool { return v.engine.Permit(ev, action, ev.State == event.Delivered) == nil }
+	can := func(action event.Action) bool {
+		return v.engine.Operator.Permit(ev, action, ev.State == event.Delivered) == nil
+	}
 	page := eventPage{
 		row: v.row(ev), CanReplay: can(event.Replay), CanDiscard: can(event.Discard), CanApprove: can(event.Approve),
 		Live: ev.State == event.Pending || ev.State == event.Delivering || ev.State == event.Triaging,
@@ -114,7 +116,7 @@ type group struct {
 }
 
 func (v visit) review() error {
-	routes, err := v.engine.RouteStats(v.ctx)
+	routes, err := v.engine.Monitor.RouteStats(v.ctx)
 	if err != nil {
 		return err
 	}

@@ -4,21 +4,21 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/monitor"
 )
 
 type routeCard struct {
-	delivery.RouteStats
+	monitor.RouteStats
 	Dead, Held, InFlight int64
-	Hour                 delivery.Traffic
+	Hour                 monitor.Traffic
 	Peak                 int64
 	Bars                 []bar
 }
 
 // bar is one minute of a chart that is 10 units wide for each minute, and chartHeight high.
 type bar struct {
-	delivery.Traffic
+	monitor.Traffic
 	At                   string
 	X                    int
 	Delivered, Failed, Y float64
@@ -29,13 +29,13 @@ type bar struct {
 const chartHeight = 100
 
 func (v visit) overview() error {
-	routes, err := v.engine.RouteStats(v.ctx)
+	routes, err := v.engine.Monitor.RouteStats(v.ctx)
 	if err != nil {
 		return err
 	}
 	cards := make([]routeCard, len(routes))
 	for i, r := range routes {
-		series, err := v.engine.Traffic(v.ctx, r.Name)
+		series, err := v.engine.Monitor.Traffic(v.ctx, r.Name)
 		if err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (v visit) overview() error {
 	return nil
 }
 
-func (c *routeCard) draw(series []delivery.Traffic) {
+func (c *routeCard) draw(series []monitor.Traffic) {
 	for _, minute := range series {
 		c.Hour, c.Peak = c.Hour.Plus(minute), max(c.Peak, minute.Attempts, minute.Requests)
 	}

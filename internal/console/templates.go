@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/hookguard/hookguard/internal/admin"
-	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/deadletter"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
@@ -47,11 +47,11 @@ func parsePages(names ...string) map[string]*template.Template {
 		"iso":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"rounded": func(d time.Duration) string { return d.Round(time.Second).String() },
 		"what": func(cause retrypolicy.Cause) string {
-			what, _ := delivery.Explain(cause)
+			what, _ := deadletter.Explain(cause)
 			return strings.Replace(strings.ToUpper(what[:min(1, len(what))])+what[min(1, len(what)):], "N8n", "n8n", 1)
 		},
 		"hint": func(cause retrypolicy.Cause) string {
-			_, hint := delivery.Explain(cause)
+			_, hint := deadletter.Explain(cause)
 			return hint
 		},
 		"link": link,

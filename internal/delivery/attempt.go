@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net/http"
 	"sync"
@@ -11,192 +10,196 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
-var expiredLease = result{
-	Outcome: retrypolicy.Outcome{Class: retrypolicy.Failed},
-	problem: "the instance that ran this attempt stopped before it stored the result",
+// Outcome is how one attempt ended.
+type Outcome struct {
+	retrypolicy.Outcome
+	Via event.Via
+	// Health is what the breaker is told.
+	Health retrypolicy.Signal
+	// Execution names the run that was looked at or resumed.
+	Execution string
+	// Problem is redacted.
+	Problem string
+	// StartOver, which comes alone, gives up on the event's run so far and has it sent again.
+	StartOver bool
+
+	// reply is nil unless the whole reply is at hand.
+	reply     *event.Reply
+	requestID string
 }
 
-// growStack gives a new goroutine the stack that reverse_proxy needs, while that is still cheap to move.
-//
-//go:noinline
-func growStack(i int) byte {
-	var frame [16 << 10]byte
-	return frame[i]
+// Resumer can carry on a run that an earlier attempt began.
+type Resumer interface {
+	// Resume is the attempt for such an event. It reports false if the event should be sent instead.
+	Resume(*route.Route, *event.Event) (Outcome, bool)
 }
 
-// attempt tries a leased event once and stores what follows.
-func (e *Engine) attempt(r *Route, job store.Job) {
-	growStack(0)
+// Deliverer makes attempts.
+type Deliverer struct {
+	Client  *worker.Client
+	Senders *Senders
+	Traffic Counter
+	// Resumer may be nil.
+	Resumer Resumer
+}
+
+// Attempt tries a leased event once and stores what follows.
+func (d *Deliverer) Attempt(r *route.Route, job store.Job) {
 	ev := job.Event
-	defer e.keepLease(r, ev)()
-	w := e.hub.waiter(ev.ID)
+	w := d.Senders.find(ev.ID)
 	if w != nil {
 		w.local.Store(true)
 		defer w.local.Store(false)
 	}
 
 	began := time.Now()
-	res := e.try(r, job, w != nil)
+	o := d.try(r, job, w != nil)
 	now := time.Now()
-	if res.startOver {
+	if o.StartOver {
 		// Stored before the send, or a crash would leave the event looking at its old run.
-		ev.State = event.Pending
-		ev.Progress.StartOver(now.UTC())
-		_, _ = e.commit(r, next(r, ev, 0), nil) // if it is stale, another worker decides again
+		d.Client.Save(r, ev.StartOver(now.UTC()))
 		return
 	}
-	e.countAttempt(r, res, now.Sub(began))
-	attempt := event.Attempt{
-		At: began.UTC(), Via: res.via, Outcome: res.Class, Status: res.Status, DurationMS: now.Sub(began).Milliseconds(),
-		RequestID: res.requestID, Error: res.problem,
-	}
-	if res.via == event.Resumed || res.via == event.Checked {
-		attempt.Execution = ev.Progress.Run.Fault.Execution
-	}
-	ev.Record(attempt)
+	d.count(r, o, now.Sub(began))
+	ev.Record(event.Attempt{
+		At: began.UTC(), Via: o.Via, Execution: o.Execution, Outcome: o.Class, Status: o.Status,
+		DurationMS: now.Sub(began).Milliseconds(), RequestID: o.requestID, Error: o.Problem,
+	})
 
-	decision := r.Policy.Decide(&ev.Progress.Round, res.Outcome, now.UTC())
+	decision := r.Policy.Decide(&ev.Progress.Round, o.Outcome, now.UTC())
 	switch {
 	case decision.Retry:
-		if job.Probe && res.Class == retrypolicy.Unavailable {
+		if job.Probe && o.Class == retrypolicy.Unavailable {
 			// Something must be due for the next probe. The breaker sets the pace.
 			decision.Delay = min(decision.Delay, retrypolicy.DownProbeInterval)
 		}
-		e.retry(r, ev, res, decision.Delay)
+		d.retry(r, ev, o, decision.Delay)
 	case decision.GiveUp != "":
-		e.giveUp(r, ev, res, decision.GiveUp)
+		d.giveUp(r, ev, o, decision.GiveUp)
 	default:
-		e.finish(r, ev, res)
+		d.Finish(r, ev, o)
 	}
 }
 
-func (e *Engine) try(r *Route, job store.Job, senderWaits bool) result {
-	ev := job.Event
+func (d *Deliverer) try(r *route.Route, job store.Job, senderWaits bool) Outcome {
 	if job.Expired {
-		return expiredLease
+		cutOff := event.CutOff(time.Time{})
+		return Outcome{Outcome: retrypolicy.Outcome{Class: cutOff.Outcome}, Problem: cutOff.Error}
 	}
-	if e.mayBeInN8n(r, ev) {
-		if res, ok := e.pickUp(r, ev); ok {
-			return res
+	if d.Resumer != nil {
+		if o, resumed := d.Resumer.Resume(r, job.Event); resumed {
+			return o
 		}
 	}
-	res := e.send(r, ev, senderWaits)
-	res.via, res.signal = event.Sent, res.Signal()
-	if ev.Progress.Runs > 0 {
-		res.via = event.Resent
+	o := send(r, job.Event, senderWaits)
+	o.Via, o.Health = event.Sent, o.Signal()
+	if job.Event.Progress.PossibleRuns > 0 {
+		o.Via = event.Resent
 	}
-	return res
+	return o
 }
 
-func (e *Engine) countAttempt(r *Route, res result, took time.Duration) {
-	e.Metrics.Attempts.WithLabelValues(r.Name, string(res.Class)).Inc()
-	if res.Class == retrypolicy.Running {
+func (d *Deliverer) count(r *route.Route, o Outcome, took time.Duration) {
+	d.Client.Metrics.Attempts.WithLabelValues(r.Name, string(o.Class)).Inc()
+	if o.Class == retrypolicy.Running {
 		return
 	}
-	traffic := Traffic{Attempts: 1}
-	if res.Class != retrypolicy.Delivered {
-		traffic.Failures = 1
+	if o.Via == "" || o.Via == event.Checked || o.Class == retrypolicy.Unavailable {
+		took = 0
+	} else {
+		d.Client.Metrics.AttemptTime.WithLabelValues(r.Name).Observe(took.Seconds())
 	}
-	if res.via != "" && res.via != event.Checked && res.Class != retrypolicy.Unavailable {
-		e.Metrics.AttemptTime.WithLabelValues(r.Name).Observe(took.Seconds())
-		if took > e.Thresholds.Latency {
-			traffic.Slow = 1
-		}
-	}
-	e.hub.traffic.add(r.Name, traffic)
+	d.Traffic.CountAttempt(r.Name, o.Class == retrypolicy.Delivered, took)
 }
 
 // aboutAttempt leaves out what a reply said, since logs travel further than the store.
-func aboutAttempt(ev *event.Event, res result, more ...zap.Field) []zap.Field {
-	more = append(more, zap.String("outcome", string(res.Class)), zap.Int("status", res.Status),
-		zap.String("via", string(res.via)), zap.Int("attempt", ev.Tries), zap.String("request_id", res.requestID))
-	if res.Status == 0 && res.problem != "" {
-		more = append(more, zap.String("reason", res.problem))
+func aboutAttempt(ev *event.Event, o Outcome, more ...zap.Field) []zap.Field {
+	more = append(more, zap.String("outcome", string(o.Class)), zap.Int("status", o.Status),
+		zap.String("via", string(o.Via)), zap.Int("attempt", ev.AttemptCount), zap.String("request_id", o.requestID))
+	if o.Status == 0 && o.Problem != "" {
+		more = append(more, zap.String("reason", o.Problem))
 	}
-	return about(ev, more...)
+	return worker.About(ev, more...)
 }
 
-func (e *Engine) retry(r *Route, ev *event.Event, res result, delay time.Duration) {
-	e.Log.Warn("attempt failed; will retry", aboutAttempt(ev, res, zap.Duration("retry_in", delay))...)
-	postpone := func() { e.hub.postpone(ev.ID, delay) }
+func (d *Deliverer) retry(r *route.Route, ev *event.Event, o Outcome, delay time.Duration) {
+	d.Client.Log.Warn("attempt failed; will retry", aboutAttempt(ev, o, zap.Duration("retry_in", delay))...)
+	postpone := func() { d.Senders.Postpone(ev.ID, delay) }
 	defer postpone()
-	ev.State = event.Pending
-	c := next(r, ev, delay)
-	c.Signal = res.signal
-	if _, err := e.commit(r, c, postpone); err != nil {
-		e.logOvertaken(ev, err)
+	c := r.Change(ev.Retry(delay))
+	c.Signal = o.Health
+	if _, err := d.Client.Commit(r, c, postpone); err != nil {
+		d.Client.LogDropped(ev, err)
 	}
 }
 
-func (e *Engine) logOvertaken(ev *event.Event, err error) {
-	e.Log.Warn("dropped a result: the event has moved on without it", about(ev, zap.Error(err))...)
-}
-
-func (e *Engine) giveUp(r *Route, ev *event.Event, res result, cause retrypolicy.Cause) {
-	ev.State, ev.Cause = event.Triaging, cause
-	c := next(r, ev, 0)
-	c.Signal = res.signal
-	if ev.Progress.Runs == 0 && !r.Reports {
-		// At once, not after triage: until then the real event would pass for a copy of a forged one.
-		c.Slot = store.ReleaseSlot
+func (d *Deliverer) giveUp(r *route.Route, ev *event.Event, o Outcome, cause retrypolicy.Cause) {
+	c := r.Change(ev.GiveUp(cause))
+	if r.KeepKeys {
+		c.Key = event.KeepKey
 	}
 	relay := func() {}
-	if res.Class == retrypolicy.Rejected {
-		// Taken before the change, so that the sender can't get a 2xx for an event that is forgotten.
-		if w := e.hub.takeWaiter(ev.ID); w != nil {
-			c.Forget = ev.Progress.Runs == 0
-			if res.reply == nil {
-				res.reply = &event.Reply{Status: res.Status}
-			}
-			if c.Forget && r.APIClients && isResult(res.Status) {
-				ev.State = event.Discarded
-				c.Forget, c.Slot, c.Delay, c.Reply = false, store.KeepSlot, store.Never, cmp.Or(r.storable(res.reply), &event.Reply{Status: res.Status})
-			}
-			relay = sync.OnceFunc(func() { w.answer <- Answer{Result: Rejected, ID: ev.ID, Reply: res.reply} })
+	// The sender is taken before the change, so that it can't get a 2xx for an event that is forgotten.
+	if w := d.senderOfRejected(ev, o); w != nil {
+		reply := cmp.Or(o.reply, &event.Reply{Status: o.Status})
+		relay = sync.OnceFunc(func() { w.answer <- Answer{Result: Rejected, ID: ev.ID, Reply: reply} })
+		c.Forget = ev.Progress.PossibleRuns == 0
+		if c.Forget && r.APIClients && isVerdict(o.Status) {
+			c = r.Change(ev.Reject())
+			c.Reply = cmp.Or(storable(r, reply), &event.Reply{Status: o.Status})
 		}
 	}
-	applied, err := e.commit(r, c, relay)
+	c.Signal = o.Health
+	applied, err := d.Client.Commit(r, c, relay)
 	relay()
 	switch {
 	case err != nil:
-		e.logOvertaken(ev, err)
-	case applied.Forgotten, ev.State == event.Discarded:
-		e.Log.Info("the upstream rejected the event, and its sender was told", aboutAttempt(ev, res)...)
+		d.Client.LogDropped(ev, err)
+	case applied.Forgotten, c.Event.State.Finished():
+		d.Client.Log.Info("the upstream rejected the event, and its sender was told", aboutAttempt(ev, o)...)
 	default:
-		e.Log.Warn("attempt failed; giving up", aboutAttempt(ev, res, zap.String("cause", string(cause)))...)
+		d.Client.Log.Warn("attempt failed; giving up", aboutAttempt(ev, o, zap.String("cause", string(cause)))...)
 	}
 }
 
-// isResult tells an API's verdict on a request from a refusal to look at it, which a client may cure and try again.
-func isResult(status int) bool {
+func (d *Deliverer) senderOfRejected(ev *event.Event, o Outcome) *sender {
+	if o.Class != retrypolicy.Rejected {
+		return nil
+	}
+	return d.Senders.take(ev.ID)
+}
+
+// isVerdict tells an API's verdict on a request from a refusal to look at it, which a client may cure and try again.
+func isVerdict(status int) bool {
 	return status/100 == 4 && status != http.StatusUnauthorized && status != http.StatusForbidden && status != http.StatusTooManyRequests
 }
 
-// finish stores a delivery. That is always taken, even after the lease was
-// lost, since any other state could run the event again.
-func (e *Engine) finish(r *Route, ev *event.Event, res result) {
+// Finish stores a delivery, which is the event's last attempt. It does so even
+// after the lease was lost, since any other state could run the event again.
+func (d *Deliverer) Finish(r *route.Route, ev *event.Event, o Outcome) {
 	id, delivery := ev.ID, ev.LastAttempt()
-	tell := func() { e.hub.tell(Answer{Result: Delivered, ID: id, Reply: res.reply}) }
+	tell := func() { d.Senders.Tell(Answer{Result: Delivered, ID: id, Reply: o.reply}) }
 	defer tell()
 	level := zap.InfoLevel
-	if ev.Tries == 1 {
+	if ev.AttemptCount == 1 {
 		level = zap.DebugLevel
 	}
-	if line := e.Log.Check(level, "delivered"); line != nil {
-		line.Write(aboutAttempt(ev, res)...)
+	if line := d.Client.Log.Check(level, "delivered"); line != nil {
+		line.Write(aboutAttempt(ev, o)...)
 	}
 	for {
-		ev.State, ev.Cause = event.Delivered, ""
-		c := next(r, ev, store.Never)
-		c.Signal, c.Reply = res.signal, r.storable(res.reply)
-		if _, err := e.commit(r, c, tell); !errors.Is(err, store.ErrStale) {
+		c := r.Change(ev.Deliver())
+		c.Signal, c.Reply = o.Health, storable(r, o.reply)
+		if _, err := d.Client.Commit(r, c, tell); !errors.Is(err, store.ErrStale) {
 			return
 		}
-		current, err := insist(e, id, tell, func(ctx context.Context) (*event.Event, error) { return e.store.Get(ctx, id) })
+		current, err := d.Client.Fetch(id, ev.Size, tell)
 		if err != nil || current.State == event.Delivered || current.LastAttempt().At.Equal(delivery.At) {
 			return
 		}

@@ -2,9 +2,7 @@ package delivery
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"strconv"
 	"time"
@@ -14,6 +12,8 @@ import (
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/redact"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/upstream"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
@@ -32,26 +32,12 @@ const (
 	maxStoredHeader = 16 << 10
 )
 
-// result is how one attempt ended.
-type result struct {
-	retrypolicy.Outcome
-	via    event.Via
-	signal retrypolicy.Signal
-	// startOver, which comes alone, writes off the event's run and has it sent again.
-	startOver bool
-	// reply is nil unless the whole reply is at hand.
-	reply     *event.Reply
-	requestID string
-	// problem is redacted.
-	problem string
-}
-
 // send gives the upstream the event as it came.
-func (e *Engine) send(r *Route, ev *event.Event, senderWaits bool) result {
+func send(r *route.Route, ev *event.Event, senderWaits bool) Outcome {
 	request := ev.Request
 	request.Header = request.Header.Clone()
 	request.Header.Set(HeaderEventID, string(ev.ID))
-	request.Header.Set(HeaderAttempt, strconv.Itoa(ev.Progress.Runs+1))
+	request.Header.Set(HeaderAttempt, strconv.Itoa(ev.Progress.PossibleRuns+1))
 	if r.Prepare != nil {
 		r.Prepare(ev, request.Header)
 	}
@@ -59,11 +45,11 @@ func (e *Engine) send(r *Route, ev *event.Event, senderWaits bool) result {
 	if senderWaits {
 		keep = max(keep, maxRelayed)
 	}
-	ctx, cancel := context.WithTimeoutCause(context.Background(), r.Timeout, errTimeout(r.Timeout))
+	ctx, cancel := r.WithTimeout()
 	defer cancel()
 	x := r.Upstream.Send(ctx, request, ev.Body, keep)
 	if x.Reply == nil {
-		return r.noReply(ev, x)
+		return noReply(r, ev, x)
 	}
 
 	reply := x.Reply
@@ -72,39 +58,33 @@ func (e *Engine) send(r *Route, ev *event.Event, senderWaits bool) result {
 		body = nil
 	}
 	body = body[:min(len(body), maxInspected)]
-	res := result{
+	o := Outcome{
 		Outcome:   r.Classifier.Classify(retrypolicy.Response{Status: reply.Status, Header: reply.Header, Body: body}, time.Now()),
 		requestID: requestID(reply.Header),
 	}
 	if !x.Partial {
-		res.reply = reply
+		o.reply = reply
 	}
 	switch {
-	case res.Class != retrypolicy.Delivered:
-		res.problem = redact.Text(errorText(reply.Status, body), r.privateValues(ev)...)
+	case o.Class != retrypolicy.Delivered:
+		o.Problem = redact.Text(errorText(reply.Status, body), r.PrivateValues(ev)...)
 	case reply.Status == http.StatusInternalServerError && !r.Classifier.SuccessStatus.Has(reply.Status):
-		// n8n's error for a run that ended well, with no item to answer with.
+		// The classifier knows this error for that of a run that ended well, which the sender must not see as a failure.
 		ack, _ := json.Marshal(Acknowledgement{ID: ev.ID, Status: Delivered})
-		res.reply = &event.Reply{Status: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: ack}
+		o.reply = &event.Reply{Status: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: ack}
 	}
-	return res
+	return o
 }
 
-type errTimeout time.Duration
-
-func (e errTimeout) Error() string {
-	return fmt.Sprintf("no answer within the timeout of %s", time.Duration(e))
-}
-
-func (r *Route) noReply(ev *event.Event, x Exchange) result {
-	res := result{Outcome: retrypolicy.Outcome{Class: retrypolicy.Failed}, problem: redact.Text(x.Err.Error())}
+func noReply(r *route.Route, ev *event.Event, x upstream.Exchange) Outcome {
+	o := Outcome{Outcome: retrypolicy.Outcome{Class: retrypolicy.Failed}, Problem: redact.Text(x.Err.Error())}
 	if x.Unsent {
-		res.Class = retrypolicy.Unavailable
+		o.Class = retrypolicy.Unavailable
 	} else {
 		// The error for a malformed answer quotes it.
-		res.problem = redact.Text(res.problem, r.privateValues(ev)...)
+		o.Problem = redact.Text(o.Problem, r.PrivateValues(ev)...)
 	}
-	return res
+	return o
 }
 
 func requestID(h http.Header) string {
@@ -112,7 +92,7 @@ func requestID(h http.Header) string {
 	return redact.Cut(redact.Line(id), 128)
 }
 
-// errorText picks the message out of an error's body, which leaves n8n's stack traces behind.
+// errorText picks the message out of an error's body, which leaves stack traces behind.
 func errorText(status int, body []byte) string {
 	for _, path := range []string{"message", "error.message", "error", "detail"} {
 		if message := gjson.GetBytes(body, path); message.Type == gjson.String && message.Str != "" {
@@ -122,24 +102,9 @@ func errorText(status int, body []byte) string {
 	return cmp.Or(string(body), http.StatusText(status))
 }
 
-// privateValues lists what an upstream's error must not be quoted with.
-func (r *Route) privateValues(ev *event.Event) []string {
-	body, _ := idempotency.Decompress(ev.Request.Header.Get("Content-Encoding"), ev.Body, r.MaxBody)
-	return append(redact.Credentials(ev.Request.Header, ev.Request.URI, ev.SecretFields), string(body))
-}
-
-func headerSize(h http.Header) (size int) {
-	for name, values := range h {
-		for _, value := range values {
-			size += len(name) + len(value)
-		}
-	}
-	return size
-}
-
 // storable returns what of a reply is kept for copies, or nil if it is too large.
-func (r *Route) storable(reply *event.Reply) *event.Reply {
-	if reply == nil || int64(len(reply.Body)) > r.MaxReply || headerSize(reply.Header) > maxStoredHeader {
+func storable(r *route.Route, reply *event.Reply) *event.Reply {
+	if reply == nil || int64(len(reply.Body)) > r.MaxReply || event.HeaderSize(reply.Header) > maxStoredHeader {
 		return nil
 	}
 	header := make(http.Header, len(reply.Header))

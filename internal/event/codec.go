@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
@@ -37,21 +38,27 @@ func DecodeEnvelope(data string) (Envelope, error) {
 	return e, r.err
 }
 
-// Encode returns the status's stored form.
+// Encode returns the status's stored form, which leaves out Superseded.
 func (s *Status) Encode() []byte {
-	w := make(writer, 0, 96).text(string(s.State)).text(string(s.Cause)).text(s.Token).digest(s.Slot)
-	return w.time(s.Due).number(int64(s.Tries)).flag(s.Unrouted).number(s.Size)
+	w := make(writer, 0, 96).text(string(s.State)).text(string(s.Cause)).text(s.Token).digest(s.KeyHash)
+	return w.time(s.Due).number(int64(s.AttemptCount)).flag(s.Unrouted).number(s.Size)
 }
 
 // DecodeStatus reads what Status.Encode wrote.
 func DecodeStatus(data string) (Status, error) {
 	r := reader{data: data}
 	s := Status{
-		State: State(r.text()), Cause: retrypolicy.Cause(r.text()), Token: r.text(), Slot: r.digest(),
-		Due: r.time(), Tries: int(r.number()), Unrouted: r.flag(), Size: r.number(),
+		State: State(r.text()), Cause: retrypolicy.Cause(r.text()), Token: r.text(), KeyHash: r.digest(),
+		Due: r.time(), AttemptCount: int(r.number()), Unrouted: r.flag(), Size: r.number(),
+	}
+	if !slices.Contains(States, s.State) {
+		return s, ErrCorrupt
 	}
 	return s, r.err
 }
+
+// HolderDeliveredAt is the offset, from 0, of the flag Delivered in a holder's stored form.
+const HolderDeliveredAt = SerialLen + 2*len(idempotency.Digest{})
 
 // Encode returns the holder's stored form, which starts with its serial.
 func (h Holder) Encode() []byte {
@@ -62,14 +69,18 @@ func (h Holder) Encode() []byte {
 	return w.number(int64(h.Reply.Status)).header(h.Reply.Header).text(string(h.Reply.Body))
 }
 
-// DecodeHolder reads what Holder.Encode wrote.
-func DecodeHolder(data string) (*Holder, error) {
+// DecodeHolder reads what Holder.Encode wrote. A damaged holder still holds its key, with a
+// fingerprint that no body has, so that a person decides on the next request with that key.
+func DecodeHolder(data string) *Holder {
 	r := reader{data: data}
 	h := &Holder{Serial: r.take(SerialLen), Fingerprint: r.digest(), Sender: r.digest(), Delivered: r.flag()}
 	if r.flag() {
 		h.Reply = &Reply{Status: int(r.number()), Header: r.header(), Body: []byte(r.text())}
 	}
-	return h, r.err
+	if r.err != nil || !ValidSerial(h.Serial) {
+		return &Holder{Serial: FirstSerial(time.Time{})}
+	}
+	return h
 }
 
 type writer []byte

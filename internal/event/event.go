@@ -1,9 +1,11 @@
-// Package event defines a stored event and its encoding.
+// Package event defines a stored event, every change of its state, and its encoding.
 package event
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
@@ -31,18 +33,26 @@ var States = []State{Held, Pending, Delivering, Triaging, Delivered, Dead, Disca
 // Finished reports whether the event is kept only as history.
 func (s State) Finished() bool { return s == Delivered || s == Discarded }
 
+// Undelivered reports whether the event is neither finished nor dead. Such events count against max_pending.
+func (s State) Undelivered() bool { return !s.Finished() && s != Dead }
+
+// Failed reports whether the event has used up its attempts, and waits for triage or for a person.
+func (s State) Failed() bool { return s == Triaging || s == Dead }
+
 const (
 	// CauseConflict marks a dead letter that came with another event's key.
 	CauseConflict retrypolicy.Cause = "conflict"
 	// CauseWorkflowFailed marks an error report from n8n.
 	CauseWorkflowFailed retrypolicy.Cause = "workflow_failed"
+	// CauseCorrupt marks a dead letter whose stored record was found damaged.
+	CauseCorrupt retrypolicy.Cause = "corrupt"
 )
 
 // Causes lists every cause of a dead letter.
 var Causes = []retrypolicy.Cause{
 	retrypolicy.CauseExhausted, retrypolicy.CauseMayHaveRun, retrypolicy.CauseRejected,
 	retrypolicy.CauseUnrouted, retrypolicy.CauseUnavailable, retrypolicy.CauseThrottled, retrypolicy.CauseInterrupted,
-	CauseConflict, CauseWorkflowFailed,
+	CauseConflict, CauseWorkflowFailed, CauseCorrupt,
 }
 
 // Event is one accepted request and what has become of it.
@@ -53,6 +63,8 @@ type Event struct {
 	Body []byte
 	Status
 	Progress Progress
+	// Damage is what the store could not read of the event. It is found on reading.
+	Damage Damage
 }
 
 // Envelope is the part of an event that never changes, less its body.
@@ -83,29 +95,31 @@ type Status struct {
 	Cause retrypolicy.Cause
 	// Token is new after every change. Only who knows it can make the next.
 	Token string
-	// Slot is the key that the event holds, or last held.
-	Slot idempotency.Digest
+	// KeyHash names the key that the event holds, or last held, together with its scope.
+	KeyHash idempotency.Digest
 	// Due is when work on the event is next due, by the store's clock, or zero.
 	Due time.Time
-	// Tries counts attempts of every outcome. The breaker probes with the lowest.
-	Tries int
+	// AttemptCount counts attempts of every outcome. The breaker probes with the event that has the fewest.
+	AttemptCount int
 	// Unrouted is set while the last outcome was n8n's 404.
 	Unrouted bool
 	// Size is what the event counts against limits in bytes.
 	Size int64
+	// Superseded is set by the store once a copy has run while this event was a dead letter without the key.
+	Superseded bool
 }
 
 // Progress is the part of an event that changes and that a store keeps unread.
 type Progress struct {
 	Round retrypolicy.Round `json:"round"`
-	// Runs counts the attempts that may have run, over all rounds.
-	Runs     int             `json:"runs,omitzero"`
-	Attempts []Attempt       `json:"attempts,omitzero"`
-	Verdict  *triage.Verdict `json:"verdict,omitzero"`
-	// RoundTries counts the attempts since the arrival or last replay that did more than check.
-	RoundTries int `json:"round_tries,omitzero"`
-	// ExtraRetries counts those that triage granted.
-	ExtraRetries int `json:"extra_retries,omitzero"`
+	// PossibleRuns counts the attempts that may have started the workflow, over all rounds.
+	PossibleRuns int             `json:"runs,omitzero"`
+	Attempts     []Attempt       `json:"attempts,omitzero"`
+	Verdict      *triage.Verdict `json:"verdict,omitzero"`
+	// RoundAttempts counts the attempts since the arrival or last replay that did more than check.
+	RoundAttempts int `json:"round_tries,omitzero"`
+	// TriageRetries counts the retries that triage granted since then.
+	TriageRetries int `json:"extra_retries,omitzero"`
 	// Tried tells people what was tried, and why no more was.
 	Tried string `json:"tried,omitzero"`
 	Run   Run    `json:"run,omitzero"`
@@ -116,25 +130,32 @@ type Progress struct {
 	Alerted bool `json:"alerted,omitzero"`
 	// ConflictsWith is the event that held this one's key when it came.
 	ConflictsWith ID `json:"conflicts_with,omitzero"`
-	// ContestedSlot is that key's slot.
-	ContestedSlot []byte    `json:"contested_slot,omitzero"`
-	Decision      *Decision `json:"decision,omitzero"`
+	// ContestedKey is that key's hash.
+	ContestedKey []byte    `json:"contested_slot,omitzero"`
+	Decision     *Decision `json:"decision,omitzero"`
+	// SpooledKey is the key's hash while the event is in the spool, which files it under its ConflictHash.
+	SpooledKey []byte `json:"spooled_key,omitzero"`
 	// DiedAt is when the event last became a dead letter, if not on arrival.
 	DiedAt time.Time `json:"died_at,omitzero"`
 	// NeedsApproval is set from the arrival of an event that does, until it has it.
 	NeedsApproval bool `json:"needs_approval,omitzero"`
-	// Transferred is set if the event came from a spool or a former store, which may offer it again.
+	// Transferred is set if the event came from the spool or from a moved file, which may offer it again after a crash.
 	Transferred bool `json:"transferred,omitzero"`
+	// Lost is damage to the request that was found earlier. A copy in another store would otherwise look whole.
+	Lost Damage `json:"lost,omitzero"`
 	// LastAction tells one action of a person from the next.
 	LastAction string `json:"last_action,omitzero"`
-	// NoticeFailures counts the failed calls of on_failure for this death.
-	NoticeFailures int `json:"notice_failures,omitzero"`
+	// OnFailureErrors counts the failed calls of on_failure for this death.
+	OnFailureErrors int `json:"notice_failures,omitzero"`
 }
 
-// SideSlot is the slot for this body of the event's key, which it takes if it is a conflict.
-func (e *Event) SideSlot() idempotency.Digest {
-	return idempotency.Sum(string(e.Slot[:]), string(e.Fingerprint[:]))
+// ConflictHash names the event's key together with its body. A conflict is stored under it, and so once for each body.
+func (e *Event) ConflictHash() idempotency.Digest {
+	return idempotency.Sum(string(e.KeyHash[:]), string(e.Fingerprint[:]))
 }
+
+// keylessHash stands in for the key of an event that has none.
+func (id ID) keylessHash() idempotency.Digest { return idempotency.Sum(string(id)) }
 
 // MaxAttempts is how many attempts an event's history keeps: the first and the newest.
 const MaxAttempts = 50
@@ -169,15 +190,15 @@ func (e *Event) Record(a Attempt) {
 	}
 	p.Attempts = append(p.Attempts, a)
 	if a.mayHaveRun() {
-		p.Runs++
+		p.PossibleRuns++
 	}
 	if a.mayHaveRun() || a.Via == Resumed {
 		p.Run.ByPerson = false
 	}
 	if a.Via != Checked {
-		p.RoundTries++
+		p.RoundAttempts++
 	}
-	e.Tries++
+	e.AttemptCount++
 	e.Unrouted = a.Outcome == retrypolicy.Unrouted
 }
 
@@ -199,35 +220,22 @@ func (e *Event) LastRunEnded() time.Time {
 	return time.Time{}
 }
 
+// Failure returns all that triage is told of the event.
+func (e *Event) Failure() triage.Failure {
+	fault, last := e.Progress.Run.Fault, e.LastAttempt()
+	f := triage.Failure{Source: cmp.Or(fault.WorkflowName, fault.Workflow, e.ID.Route()), Node: fault.Node, Status: fault.Status, Error: fault.Error}
+	if fault.Error == "" || last.Outcome == retrypolicy.Unavailable {
+		f.Error, f.Status = last.Error, ""
+		if last.Status != 0 {
+			f.Status = strconv.Itoa(last.Status)
+		}
+	}
+	return f
+}
+
 // Attach notes an error report, up to MaxAttempts of them.
 func (p *Progress) Attach(report ID) {
 	if len(p.Reports) < MaxAttempts && !slices.Contains(p.Reports, report) {
 		p.Reports = append(p.Reports, report)
-	}
-}
-
-// Reply is an upstream's answer.
-type Reply struct {
-	Status int
-	Header http.Header
-	Body   []byte
-}
-
-// Holder is what a slot remembers of the event that holds it. It outlives the event.
-type Holder struct {
-	Serial      string
-	Fingerprint idempotency.Digest
-	Sender      idempotency.Digest
-
-	Delivered bool
-	// Reply is nil unless the event was delivered and its reply kept.
-	Reply *Reply
-}
-
-// Holder returns what the event's slot should remember of it.
-func (e *Event) Holder(reply *Reply) Holder {
-	return Holder{
-		Serial: e.ID.Serial(), Fingerprint: e.Fingerprint, Sender: e.Sender,
-		Delivered: e.State == Delivered, Reply: reply,
 	}
 }

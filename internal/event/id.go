@@ -35,6 +35,15 @@ func NewID(route string, at time.Time) ID {
 	return JoinID(route, serial(at, random))
 }
 
+// serialTime returns when a serial was made, or the Unix epoch if it is malformed.
+func serialTime(serial string) time.Time {
+	raw, err := serialEncoding.DecodeString(serial)
+	if err != nil || len(raw) < 8 {
+		return time.Unix(0, 0).UTC()
+	}
+	return time.UnixMilli(int64(binary.BigEndian.Uint64(raw) >> 16)).UTC()
+}
+
 // FirstSerial returns the lowest serial of the given time.
 func FirstSerial(at time.Time) string { return serial(at, [7]byte{}) }
 

@@ -17,10 +17,10 @@ type Fault struct {
 
 // Run is what is known of an event's run in n8n.
 type Run struct {
-	// WrittenOff is how many of the event's runs no longer count, because it was
-	// decided to start over. Since is when that was.
-	WrittenOff int       `json:"written_off,omitzero"`
-	Since      time.Time `json:"since,omitzero"`
+	// AbandonedRuns is how many of the event's possible runs no longer count, because
+	// the event was sent again from the start. Since is when that was decided.
+	AbandonedRuns int       `json:"written_off,omitzero"`
+	Since         time.Time `json:"since,omitzero"`
 	// Root is the execution that began the run, once found.
 	Root string `json:"root,omitzero"`
 	// Fault describes the newest execution of the run.
@@ -29,9 +29,9 @@ type Run struct {
 	ByPerson bool `json:"by_person,omitzero"`
 }
 
-// StartOver has the next attempt send the event as if it had never run.
-func (p *Progress) StartOver(now time.Time) {
-	p.Run = Run{WrittenOff: p.Runs, Since: now}
+// abandonRun has the next attempt send the event as if it had never run.
+func (p *Progress) abandonRun(now time.Time) {
+	p.Run = Run{AbandonedRuns: p.PossibleRuns, Since: now}
 }
 
 // Via is how an attempt went about its work.

@@ -22,6 +22,8 @@ type View struct {
 	State         State             `json:"state"`
 	Cause         retrypolicy.Cause `json:"cause,omitzero"`
 	ConflictsWith ID                `json:"conflicts_with,omitzero"`
+	Damaged       []string          `json:"damaged,omitzero"`
+	Superseded    bool              `json:"superseded,omitzero"`
 	ReceivedAt    time.Time         `json:"received_at"`
 	NextAttemptAt time.Time         `json:"next_attempt_at,omitzero"`
 	Attempts      []Attempt         `json:"attempts"`
@@ -69,7 +71,7 @@ func (e *Event) View() View {
 	r := e.Request
 	v := View{
 		ID: e.ID, Route: e.ID.Route(), Key: e.Key, State: e.State, Cause: e.Cause,
-		ConflictsWith: e.Progress.ConflictsWith, ReceivedAt: e.ReceivedAt,
+		ConflictsWith: e.Progress.ConflictsWith, Damaged: e.Damage.Parts(), Superseded: e.Superseded, ReceivedAt: e.ReceivedAt,
 		Attempts: append([]Attempt{}, e.Progress.Attempts...), Verdict: e.Progress.Verdict,
 		Decision: e.Progress.Decision, Tried: e.Progress.Tried, N8n: e.Progress.Run.Fault, Reports: e.Progress.Reports, ReportOn: e.Progress.ReportOn,
 		Request: RequestView{

@@ -31,27 +31,27 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Detail }
 
-func (g *Gate) mark(w http.ResponseWriter, result string) {
+func (h *Handler) mark(w http.ResponseWriter, result string) {
 	w.Header().Set(headerStatus, result)
-	g.Metrics.Requests.WithLabelValues(g.Route.Name, result).Inc()
+	h.Metrics.Requests.WithLabelValues(h.Route.Name, result).Inc()
 }
 
-func (g *Gate) answer(w http.ResponseWriter, a delivery.Answer) {
+func (h *Handler) answer(w http.ResponseWriter, a delivery.Answer) {
 	header := w.Header()
 	if a.Reply != nil {
 		for name, values := range a.Reply.Header {
 			header[name] = append(header[name], values...)
 		}
 	}
-	g.mark(w, string(a.Result))
+	h.mark(w, string(a.Result))
 	header.Set(delivery.HeaderEventID, string(a.ID))
-	preset := g.preset()
+	preset := h.preset()
 	if a.Reply == nil && preset.Ack != nil {
-		writeReply(w, g.AckStatus, preset.Ack)
+		writeReply(w, h.AckStatus, preset.Ack)
 		return
 	}
 	if a.Reply == nil {
-		problem.WriteJSON(w, g.AckStatus, delivery.Acknowledgement{ID: a.ID, Status: a.Result})
+		problem.WriteJSON(w, h.AckStatus, delivery.Acknowledgement{ID: a.ID, Status: a.Result})
 		return
 	}
 	if a.Result == delivery.Duplicate {
@@ -68,49 +68,49 @@ func (g *Gate) answer(w http.ResponseWriter, a delivery.Answer) {
 	_, _ = w.Write(a.Reply.Body) // fails only if the sender has left
 }
 
-func (g *Gate) fail(w http.ResponseWriter, err error) {
+func (h *Handler) fail(w http.ResponseWriter, err error) {
 	if invalid, ok := errors.AsType[*Error](err); ok {
 		result := resultInvalid
 		if invalid.Status == http.StatusUnauthorized || invalid.Status == http.StatusForbidden {
 			result = resultUnauthorized
 		}
-		g.mark(w, result)
+		h.mark(w, result)
 		problem.Write(w, invalid.Status, invalid.Detail)
 		return
 	}
 	if errors.Is(err, delivery.ErrConflict) {
-		g.mark(w, string(delivery.Conflict))
+		h.mark(w, string(delivery.Conflict))
 		problem.Write(w, http.StatusUnprocessableEntity, err.Error())
 		return
 	}
 	if errors.Is(err, delivery.ErrInFlight) {
-		g.mark(w, string(delivery.Duplicate))
+		h.mark(w, string(delivery.Duplicate))
 		w.Header().Set("Retry-After", "1")
 		problem.Write(w, http.StatusConflict, err.Error())
 		return
 	}
-	g.Refuse(w, err)
+	h.Refuse(w, err)
 }
 
-func (g *Gate) preset() *provider.Preset {
-	if g.provider == nil {
+func (h *Handler) preset() *provider.Preset {
+	if h.provider == nil {
 		return &noPreset
 	}
-	return &g.provider.Preset
+	return &h.provider.Preset
 }
 
 var noPreset provider.Preset
 
 // Refuse tells a sender that its event was not stored, and to try again.
-func (g *Gate) Refuse(w http.ResponseWriter, err error) {
-	g.refusalWarning.Do(func() { g.Log.Error("refusing events", zap.Error(err)) })
+func (h *Handler) Refuse(w http.ResponseWriter, err error) {
+	h.refusalWarning.Do(func() { h.Log.Error("refusing events", zap.Error(err)) })
 	detail, retryAfter := "the store is unavailable", "5"
 	if errors.Is(err, errNoRoom) {
 		detail = err.Error()
 	} else if store.Answered(err) {
 		detail, retryAfter = err.Error(), "30"
 	}
-	g.mark(w, resultRefused)
+	h.mark(w, resultRefused)
 	w.Header().Set("Retry-After", retryAfter)
-	problem.Write(w, cmp.Or(g.preset().RefuseStatus, http.StatusServiceUnavailable), "the event was not accepted: "+detail)
+	problem.Write(w, cmp.Or(h.preset().RefuseStatus, http.StatusServiceUnavailable), "the event was not accepted: "+detail)
 }

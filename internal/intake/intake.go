@@ -19,11 +19,12 @@ import (
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/metrics"
 	"github.com/hookguard/hookguard/internal/provider"
+	"github.com/hookguard/hookguard/internal/route"
 )
 
-// Gate is the front of one route.
-type Gate struct {
-	Route            *delivery.Route
+// Handler is the front of one route.
+type Handler struct {
+	Route            *route.Route
 	Keys             idempotency.Reader
 	RejectMissingKey bool
 	Methods          []string
@@ -43,9 +44,9 @@ type Gate struct {
 	missingKeyWarning, refusalWarning, signatureWarning rate.Sometimes
 }
 
-// NewGate returns a gate with the default settings.
-func NewGate(r *delivery.Route, log *zap.Logger, m *metrics.Set) *Gate {
-	return &Gate{
+// NewHandler returns a handler with the default settings.
+func NewHandler(r *route.Route, log *zap.Logger, m *metrics.Set) *Handler {
+	return &Handler{
 		Route: r,
 		Keys: idempotency.Reader{
 			Keys:  [][]idempotency.Part{mustParse("json:webhookId"), mustParse("header:Idempotency-Key")},
@@ -81,102 +82,102 @@ type Origin struct {
 
 // Serve answers a request. If it returns false it has written nothing, and the
 // request should go straight to the upstream.
-func (g *Gate) Serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request, origin Origin) bool {
+func (h *Handler) Serve(receiver *delivery.Receiver, w http.ResponseWriter, r *http.Request, origin Origin) bool {
 	for name := range r.Header {
 		if strings.HasPrefix(name, "Hookguard-") {
 			delete(r.Header, name)
 		}
 	}
-	answered, err := g.serve(e, w, r, origin)
+	answered, err := h.serve(receiver, w, r, origin)
 	if err != nil {
-		g.fail(w, g.unverified(err))
+		h.fail(w, h.unverified(err))
 	}
 	return answered || err != nil
 }
 
-func (g *Gate) serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request, origin Origin) (bool, error) {
-	if !g.allows(origin.Client) {
+func (h *Handler) serve(receiver *delivery.Receiver, w http.ResponseWriter, r *http.Request, origin Origin) (bool, error) {
+	if !h.allows(origin.Client) {
 		return false, &Error{http.StatusForbidden, "this address may not send to this route"}
 	}
-	if g.provider != nil {
-		if handshake, err := g.provider.OpenHandshake(message(r, origin, nil)); handshake != nil || err != nil {
+	if h.provider != nil {
+		if handshake, err := h.provider.OpenHandshake(message(r, origin, nil)); handshake != nil || err != nil {
 			// Nothing of it is verified, so no body goes on to the upstream.
 			r.Body, r.ContentLength = http.NoBody, 0
-			return err == nil && g.greet(w, handshake), err
+			return err == nil && h.greet(w, handshake), err
 		}
 	}
-	if !slices.Contains(g.Methods, r.Method) {
-		if !g.signs() {
+	if !slices.Contains(h.Methods, r.Method) {
+		if !h.signs() {
 			return false, nil
 		}
-		w.Header().Set("Allow", strings.Join(g.Methods, ", "))
-		return false, &Error{http.StatusMethodNotAllowed, "this route takes only signed events, by " + strings.Join(g.Methods, " or ")}
+		w.Header().Set("Allow", strings.Join(h.Methods, ", "))
+		return false, &Error{http.StatusMethodNotAllowed, "this route takes only signed events, by " + strings.Join(h.Methods, " or ")}
 	}
-	body, release, err := g.uploads.read(w, r, g.Route.MaxBody)
+	body, release, err := h.uploads.read(w, r, h.Route.MaxBody)
 	defer release()
 	if err != nil {
 		return false, err
 	}
 	dropConnectionHeaders(r.Header)
-	if g.provider != nil {
-		if handshake, err := g.provider.Verify(message(r, origin, body), time.Now()); handshake != nil || err != nil {
+	if h.provider != nil {
+		if handshake, err := h.provider.Verify(message(r, origin, body), time.Now()); handshake != nil || err != nil {
 			r.Body = io.NopCloser(bytes.NewReader(body))
-			return err == nil && g.greet(w, handshake), err
+			return err == nil && h.greet(w, handshake), err
 		}
 	}
-	arrival, err := g.arrival(r, origin, body)
+	arrival, err := h.arrival(r, origin, body)
 	if err != nil {
 		return false, err
 	}
 	arrival.Stored = release
-	answer, err := e.Accept(r.Context(), g.Route, arrival)
+	answer, err := receiver.Accept(r.Context(), h.Route, arrival)
 	if err == nil {
-		g.answer(w, answer)
+		h.answer(w, answer)
 	}
 	return true, err
 }
 
-func (g *Gate) allows(client string) bool {
-	if len(g.Allow) == 0 {
+func (h *Handler) allows(client string) bool {
+	if len(h.Allow) == 0 {
 		return true
 	}
 	address, err := netip.ParseAddr(client)
-	return err == nil && slices.ContainsFunc(g.Allow, func(p netip.Prefix) bool { return p.Contains(address.Unmap().WithZone("")) })
+	return err == nil && slices.ContainsFunc(h.Allow, func(p netip.Prefix) bool { return p.Contains(address.Unmap().WithZone("")) })
 }
 
-func (g *Gate) arrival(r *http.Request, origin Origin, body []byte) (delivery.Arrival, error) {
-	release, err := g.uploads.decode(r, body)
+func (h *Handler) arrival(r *http.Request, origin Origin, body []byte) (delivery.Arrival, error) {
+	release, err := h.uploads.decode(r, body)
 	if err != nil {
 		return delivery.Arrival{}, err
 	}
 	defer release()
-	identity, err := g.identify(r, body)
+	identity, err := h.identify(r, body)
 	if err != nil {
 		return delivery.Arrival{}, err
 	}
 	a := delivery.Arrival{
 		Identity: identity, Path: idempotency.Sum(idempotency.NormalizePath(r.URL.Path)), Request: snapshot(r), Body: body,
 	}
-	if g.Hold != nil {
+	if h.Hold != nil {
 		r.Body = io.NopCloser(bytes.NewReader(body)) // a matcher may read it
-		a.Hold = g.Hold(r)
+		a.Hold = h.Hold(r)
 		r.Body = http.NoBody
 	}
 	// Copies under one scope have shown the same credentials. Without any, only the address tells senders apart.
-	if g.signs() {
-		a.Sender = g.signer
+	if h.signs() {
+		a.Sender = h.signer
 	} else if !identity.Scoped {
 		a.Sender = idempotency.Sum(origin.Client)
 	}
 	return a, nil
 }
 
-func (g *Gate) identify(r *http.Request, body []byte) (idempotency.Identity, error) {
-	keys := g.Keys
-	keys.MaxBody = g.Route.MaxBody
-	if g.provider != nil {
+func (h *Handler) identify(r *http.Request, body []byte) (idempotency.Identity, error) {
+	keys := h.Keys
+	keys.MaxBody = h.Route.MaxBody
+	if h.provider != nil {
 		r = r.WithContext(r.Context())
-		r.Header = g.provider.KeyHeader(r.Header)
+		r.Header = h.provider.KeyHeader(r.Header)
 	}
 	identity, err := keys.Identify(r, body)
 	switch {
@@ -187,19 +188,19 @@ func (g *Gate) identify(r *http.Request, body []byte) (idempotency.Identity, err
 	case identity.Key != "":
 		return identity, nil
 	}
-	g.Metrics.MissingKeys.WithLabelValues(g.Route.Name).Inc()
-	if g.RejectMissingKey {
-		return identity, &Error{http.StatusBadRequest, "the request has no key: expected " + g.expectedKeys()}
+	h.Metrics.MissingKeys.WithLabelValues(h.Route.Name).Inc()
+	if h.RejectMissingKey {
+		return identity, &Error{http.StatusBadRequest, "the request has no key: expected " + h.expectedKeys()}
 	}
-	g.missingKeyWarning.Do(func() {
-		g.Log.Warn("a request has no key, so its copies can't be recognised", zap.String("expected", g.expectedKeys()))
+	h.missingKeyWarning.Do(func() {
+		h.Log.Warn("a request has no key, so its copies can't be recognised", zap.String("expected", h.expectedKeys()))
 	})
 	return identity, nil
 }
 
-func (g *Gate) expectedKeys() string {
+func (h *Handler) expectedKeys() string {
 	var lines []string
-	for _, parts := range g.Keys.Keys {
+	for _, parts := range h.Keys.Keys {
 		lines = append(lines, strings.Trim(fmt.Sprint(parts), "[]"))
 	}
 	expected := strings.Join(lines, ", or ")

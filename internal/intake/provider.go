@@ -10,56 +10,56 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hookguard/hookguard/idempotency"
-	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/provider"
+	"github.com/hookguard/hookguard/internal/route"
 )
 
 // resignAfter is when a delivery counts as late. Paddle's SDK allows five seconds in all.
 const resignAfter = time.Second
 
-// UseProvider lays a preset over the gate's defaults. Explicit options go on afterwards.
-func (g *Gate) UseProvider(p *provider.Provider) {
-	r := g.Route
-	g.provider, g.Keys.Volatile, r.Wait = p, p.Volatile, p.Wait
+// UseProvider lays a preset over the handler's defaults. Explicit options go on afterwards.
+func (h *Handler) UseProvider(p *provider.Provider) {
+	r := h.Route
+	h.provider, h.Keys.Volatile, r.Wait = p, p.Volatile, p.Wait
 	if len(p.Keys) > 0 {
-		g.Keys.Keys = nil
+		h.Keys.Keys = nil
 		for _, line := range p.Keys {
-			g.Keys.Keys = append(g.Keys.Keys, mustParse(strings.Fields(line)...))
+			h.Keys.Keys = append(h.Keys.Keys, mustParse(strings.Fields(line)...))
 		}
 	}
 	if p.Window > 0 {
 		r.Window = p.Window
 	}
 	if p.Name == provider.IdempotencyKey {
-		g.RejectMissingKey, r.OnConflict, r.APIClients = true, delivery.ConflictReject, true
+		h.RejectMissingKey, r.OnConflict, r.APIClients = true, route.ConflictReject, true
 		return
 	}
-	g.AckStatus = http.StatusOK
+	h.AckStatus = http.StatusOK
 	if !p.Signs() {
 		return
 	}
 	// Whoever captured a request could otherwise make it new by changing what isn't signed.
-	g.Keys.AnyHost, g.Keys.Scope = true, nil
-	g.Methods = []string{http.MethodPost}
+	h.Keys.AnyHost, h.Keys.Scope = true, nil
+	h.Methods = []string{http.MethodPost}
 	if p.TrustsKey {
-		r.OnConflict = delivery.ConflictDuplicate
+		r.OnConflict = route.ConflictDuplicate
 	}
 	if name := p.SignatureHeader(); name != "" {
 		r.SecretFields = append(r.SecretFields, name)
 	}
-	g.signer = idempotency.Sum("verified", p.Name)
-	r.Prepare = g.resign
+	h.signer = idempotency.Sum("verified", p.Name)
+	r.Prepare = h.resign
 }
 
 // resign vouches only for events that this provider verified when they came.
-func (g *Gate) resign(ev *event.Event, header http.Header) {
-	if now, r := time.Now(), ev.Request; ev.Sender == g.signer && now.Sub(ev.ReceivedAt) >= resignAfter {
-		g.provider.Resign(provider.Message{Method: r.Method, Host: r.Host, URI: r.URI, Header: header, Body: ev.Body}, now)
+func (h *Handler) resign(ev *event.Event, header http.Header) {
+	if now, r := time.Now(), ev.Request; ev.Sender == h.signer && now.Sub(ev.ReceivedAt) >= resignAfter {
+		h.provider.Resign(provider.Message{Method: r.Method, Host: r.Host, URI: r.URI, Header: header, Body: ev.Body}, now)
 	}
 }
 
-func (g *Gate) signs() bool { return g.provider != nil && g.provider.Signs() }
+func (h *Handler) signs() bool { return h.provider != nil && h.provider.Signs() }
 
 // message has the URI as it came, which no rewrite changes.
 func message(r *http.Request, origin Origin, body []byte) provider.Message {
@@ -67,12 +67,12 @@ func message(r *http.Request, origin Origin, body []byte) provider.Message {
 }
 
 // greet answers a handshake. It reports false if the upstream must do that.
-func (g *Gate) greet(w http.ResponseWriter, h *provider.Handshake) bool {
-	if h.Reply == nil {
+func (h *Handler) greet(w http.ResponseWriter, handshake *provider.Handshake) bool {
+	if handshake.Reply == nil {
 		return false
 	}
-	g.mark(w, resultHandshake)
-	writeReply(w, http.StatusOK, h.Reply)
+	h.mark(w, resultHandshake)
+	writeReply(w, http.StatusOK, handshake.Reply)
 	return true
 }
 
@@ -86,12 +86,12 @@ func writeReply(w http.ResponseWriter, status int, reply *provider.Reply) {
 }
 
 // unverified turns a failed verification into the sender's answer.
-func (g *Gate) unverified(err error) error {
+func (h *Handler) unverified(err error) error {
 	failure, ok := errors.AsType[*provider.Error](err)
 	if !ok {
 		return err
 	}
-	g.Metrics.BadSignatures.WithLabelValues(g.Route.Name, string(failure.Reason)).Inc()
-	g.signatureWarning.Do(func() { g.Log.Warn("refused a request that failed verification", zap.Error(err)) })
+	h.Metrics.BadSignatures.WithLabelValues(h.Route.Name, string(failure.Reason)).Inc()
+	h.signatureWarning.Do(func() { h.Log.Warn("refused a request that failed verification", zap.Error(err)) })
 	return &Error{http.StatusUnauthorized, failure.Detail}
 }

@@ -5,33 +5,34 @@ import (
 
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/n8nrun"
 )
 
 // Reports takes the payloads of n8n's Error Trigger.
 type Reports struct {
-	// Gate has the route of delivery.NewReportRoute.
-	Gate  *Gate
-	Token Token
+	// Handler has the route of n8nrun.NewReportRoute.
+	Handler *Handler
+	Token   Token
 }
 
 // Serve stores one report.
-func (p Reports) Serve(e *delivery.Engine, w http.ResponseWriter, r *http.Request) {
-	g := p.Gate
-	body, ok := p.Token.read(w, r, g.Route.MaxBody)
+func (p Reports) Serve(receiver *delivery.Receiver, w http.ResponseWriter, r *http.Request) {
+	h := p.Handler
+	body, ok := p.Token.read(w, r, h.Route.MaxBody)
 	if !ok {
 		return
 	}
 	fault, err := n8n.ParseReport(body)
 	if err != nil {
-		g.fail(w, &Error{http.StatusBadRequest, err.Error()})
+		h.fail(w, &Error{http.StatusBadRequest, err.Error()})
 		return
 	}
 	request := snapshot(r)
 	request.Header = http.Header{"Content-Type": {"application/json"}}
-	answer, err := e.AcceptReport(g.Route, fault, request)
+	answer, err := n8nrun.AcceptReport(receiver, h.Route, fault, request)
 	if err != nil {
-		g.fail(w, err)
+		h.fail(w, err)
 		return
 	}
-	g.answer(w, answer)
+	h.answer(w, answer)
 }

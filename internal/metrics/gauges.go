@@ -41,6 +41,7 @@ var (
 		routeGauge("held", "Events that wait for approval.", func(s store.Stats) float64 { return float64(s.States[event.Held]) }),
 		routeGauge("dead", "Dead letters.", func(s store.Stats) float64 { return float64(s.States[event.Dead]) }),
 		routeGauge("stored_bytes", "The size of undelivered events and dead letters.", func(s store.Stats) float64 { return float64(s.Bytes) }),
+		routeGauge("reply_bytes", "The size of the large replies that are kept for copies.", func(s store.Stats) float64 { return float64(s.ReplyBytes) }),
 		routeGauge("oldest_due_age_seconds", "How long the longest due event has waited.", func(s store.Stats) float64 { return s.OldestDue.Seconds() }),
 		routeGauge("breaker_open", "Whether the breaker is open.", func(s store.Stats) float64 { return one(s.BreakerOpen) }),
 		routeGauge("paused", "Whether the route is paused.", func(s store.Stats) float64 { return one(s.Paused) }),

@@ -27,7 +27,7 @@ func (g *Grace) Cutoff(route string, lease time.Duration) time.Time {
 	return time.Unix(0, 0)
 }
 
-// Reached notes a successful call. A silence longer than a lease counts as an
+// Reached notes a successful Lease, at the store's time. A silence longer than a lease counts as an
 // outage, since the whole machine may have been suspended.
 func (g *Grace) Reached(route string, lease time.Duration, now time.Time) {
 	g.mu.Lock()
@@ -42,8 +42,11 @@ func (g *Grace) Reached(route string, lease time.Duration, now time.Time) {
 	g.routes[route] = contact{since: c.since, last: now}
 }
 
-// Lost notes a failed call.
-func (g *Grace) Lost(route string) {
+// Observe notes how a call to Lease or Renew ended. Any failure of either counts as an outage.
+func (g *Grace) Observe(route string, err error) {
+	if Answered(err) {
+		return
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.routes, route)

@@ -22,23 +22,22 @@ type Swap struct {
 	Key      idempotency.Digest
 	Old, New string
 	TTL      time.Duration
-	// Refusable lets a full Redis refuse the write. Other records are written
-	// even then, because draining the backlog needs them.
-	Refusable bool
+	// Claim marks a record that stands for a caller's key. Like a new event, it is refused by a full
+	// Redis and by a file that is being moved. Other records are not, because draining the backlog needs them.
+	Claim bool
 }
 
 // Update changes a record that holds JSON, starting over if another writer got
 // in first. If change returns false, nothing is written. After a lost reply it
-// may run again on its own result, so it must recognise that.
+// may run again on its own result, so it must recognise that. A record that
+// can't be decoded starts afresh, since it would otherwise block its users for good.
 func Update[T any](ctx context.Context, records Records, key idempotency.Digest, ttl time.Duration, change func(*T) bool) (T, error) {
 	var zero T
 	current, err := records.Load(ctx, key)
 	for err == nil {
 		var value T
-		if current != "" {
-			if err := json.Unmarshal([]byte(current), &value); err != nil {
-				return zero, err
-			}
+		if json.Unmarshal([]byte(current), &value) != nil {
+			value = zero
 		}
 		if !change(&value) {
 			return value, nil

@@ -1,4 +1,4 @@
-// Package store is the contract between delivery and its two stores.
+// Package store is the contract between hookguard and its two stores, and holds the rules that both follow.
 //
 // Every change is one atomic, durable step, and is safe to run twice with the
 // same arguments, because a client that loses a reply sends the command again.
@@ -8,9 +8,9 @@ package store
 import (
 	"context"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
@@ -18,29 +18,27 @@ import (
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
-// Format is the version of the stored data.
-const Format = 1
-
 // These errors are answers: the store works, and has changed nothing.
 var (
 	ErrNotFound    = errors.New("no such event")
 	ErrStale       = errors.New("the event has changed since it was read")
-	ErrSlotTaken   = errors.New("a copy of the event has taken its key")
+	ErrKeyTaken    = errors.New("a copy of the event has taken its key")
 	ErrFull        = errors.New("the route has reached max_pending")
 	ErrUnknownPath = errors.New("too many events are waiting for paths that the upstream does not know, and this path has never had a delivery")
 )
 
+var answers = []error{ErrNotFound, ErrStale, ErrKeyTaken, ErrFull, ErrUnknownPath, event.ErrIllegal}
+
 // Answered reports whether a call reached the store and was decided by it.
 func Answered(err error) bool {
-	return err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrStale) ||
-		errors.Is(err, ErrSlotTaken) || errors.Is(err, ErrFull) || errors.Is(err, ErrUnknownPath)
+	return err == nil || slices.ContainsFunc(answers, func(answer error) bool { return errors.Is(err, answer) })
 }
 
 // NewerFormatError is the format version of data that a later hookguard wrote.
 type NewerFormatError int
 
 func (e NewerFormatError) Error() string {
-	return fmt.Sprintf("the stored data has format version %d, and this hookguard reads up to %d: upgrade hookguard", int(e), Format)
+	return fmt.Sprintf("the stored data has format version %d, which is newer than this hookguard: upgrade hookguard", int(e))
 }
 
 // Store keeps events, their keys and their schedule.
@@ -51,8 +49,8 @@ type Store interface {
 	Register(ctx context.Context, route string) error
 	Routes(ctx context.Context) ([]string, error)
 
-	// Admit claims the event's slot and stores the event, or returns the slot's holder.
-	// A free slot counts as held by a replayed conflict in the event's side slot.
+	// Admit claims the event's key and stores the event, or returns the key's holder.
+	// A free key counts as held if a conflict with this key and body has been replayed.
 	Admit(ctx context.Context, l Limits, a Admission) (Admitted, error)
 	// Lease hands out work that is due.
 	Lease(ctx context.Context, l Limits, w Want) (Batch, error)
@@ -63,9 +61,9 @@ type Store interface {
 	// SetPaused holds or frees a route's attempts.
 	SetPaused(ctx context.Context, route string, paused bool) error
 
-	// Holder returns nil if the slot is free.
-	Holder(ctx context.Context, route string, slot idempotency.Digest) (*event.Holder, error)
-	// Get returns an event with its body.
+	// Holder returns nil if the key is free.
+	Holder(ctx context.Context, route string, key idempotency.Digest) (*event.Holder, error)
+	// Get returns an event with its body. A record that can't be read is no error: see event.Damage.
 	Get(ctx context.Context, id event.ID) (*event.Event, error)
 	// List returns events without their bodies, newest first.
 	List(ctx context.Context, q Query) ([]*event.Event, error)
@@ -76,70 +74,39 @@ type Store interface {
 	Close() error
 }
 
-// Configurable is a store whose own settings can make it unsafe.
-type Configurable interface {
-	// Risks lists the settings that could lose events, each as "what: fix".
-	Risks(ctx context.Context) ([]string, error)
-}
-
-// Bounds that both stores keep.
-const (
-	// MaxKnownPaths is how many paths with a delivery a route remembers.
-	MaxKnownPaths = 10_000
-	// ProbeCandidates is how many of the longest due events the breaker picks its probe from.
-	ProbeCandidates = 100
-	// MaxBatchBytes ends a batch once its events are this large.
-	MaxBatchBytes = 16 << 20
-	// MaxReviews is how many decisions a route keeps.
-	MaxReviews = 100_000
-	// MaxTrim is how many events one change may drop from the history.
-	MaxTrim = 64
-)
-
-// Limits are a route's settings that the store enforces for all instances.
-type Limits struct {
-	Lease time.Duration
-	// MaxPending limits undelivered events, and dead letters past MaxDead.
-	MaxPending, MaxDead int64
-	// MaxBytes limits the size of undelivered events and all dead letters.
-	MaxBytes              int64
-	History, HistoryBytes int64
-	Concurrency           int
-	// StartEvery is the least time between the starts of two attempts.
-	StartEvery time.Duration
-	Breaker    retrypolicy.Breaker
-}
-
-// Admission is a new event, in the state Pending, Held or Dead. A dead one has a chore due at once.
+// Admission is a new event, in any state but Delivering or a finished one. A failed one has its task due at once.
 type Admission struct {
 	Event *event.Event
 	// Start asks for a lease under the event's token, if an attempt may start
 	// now and no older event is waiting for one.
 	Start bool
-	// NoClaim stores an event from another store without looking at its slot.
+	// NoClaim stores an event from another store without looking at its key.
 	NoClaim bool
 }
 
 // Admitted is the result of an Admission.
 type Admitted struct {
-	// Holder is set if another event holds the slot. Nothing was stored, but
+	// Holder is set if another event holds the key. Nothing was stored, but
 	// that event can no longer be forgotten.
 	Holder *event.Holder
 	// Started means the event is Delivering and the caller has its lease.
 	Started bool
 	// Blocked means the route is paused or its breaker open.
 	Blocked bool
-	// Queue estimates how long the event will wait for its attempt.
+	// Queue estimates how long the event will wait for its attempt: as long as the longest due event
+	// has waited, or as long as the rate needs for the events that are due, whichever is more.
 	Queue time.Duration
 }
 
-// Want asks for work. Attempts are subject to the route's pause, breaker, rate
-// and concurrency. Chores, which are the work on a Triaging or Dead event, are not.
+// PerTask is a number for each kind of task.
+type PerTask [event.Tasks]int
+
+// Want asks for work. Only attempts are subject to the route's pause, breaker, rate and concurrency.
 type Want struct {
 	Route string
 	// Token becomes the token of every event in the batch.
-	Token            string
-	Attempts, Chores int
+	Token string
+	Jobs  PerTask
 	// Repeated means an earlier call with this token got no answer. If that
 	// call leased attempts, this one returns them.
 	Repeated bool
@@ -148,80 +115,21 @@ type Want struct {
 // Batch is leased work.
 type Batch struct {
 	Jobs []Job
-	// Next is how soon more may be due, or Never.
+	// Next is how soon more may be due, or event.Never.
 	Next time.Duration
 }
 
-// Never is a wait that doesn't end.
-const Never time.Duration = 1 << 62
-
-// Job is a leased event, with its body.
+// Job is a leased event.
 type Job struct {
 	Event *event.Event
+	// Task is the schedule that the event was taken from.
+	Task event.Task
+	// Unread means that Event has only its id and status, and the worker must Get the rest. See MaxInlineBytes.
+	Unread bool
 	// Expired means another owner's lease ran out during an attempt.
 	Expired bool
 	// Probe means this attempt tests the upstream for an open breaker.
 	Probe bool
-}
-
-// SlotAction is what a Change does to the event's slot.
-type SlotAction int
-
-const (
-	// KeepSlot leaves the slot alone until the event is finished. Then the slot
-	// expires after Window; a delivered event takes it back if it is free.
-	KeepSlot SlotAction = iota
-	// ReleaseSlot frees the slot, if the event holds it.
-	ReleaseSlot
-	// ClaimSlot takes the slot, or fails with ErrSlotTaken. Another slot that
-	// the event held before expires after Window.
-	ClaimSlot
-	// IgnoreSlot never touches the slot.
-	IgnoreSlot
-	// DropEvent deletes the event and frees its slot in place of the change. Only a Source knows it.
-	DropEvent
-)
-
-// Change is the next version of an event. Its state is never Delivering.
-type Change struct {
-	// Event has the new status, with a fresh token, and the new progress.
-	Event *event.Event
-	// Expect is the token of the version that the change is based on.
-	Expect string
-	// Delay is the wait for the next attempt of a Pending event, or for the
-	// next chore of a Triaging or Dead one. With Never none is scheduled.
-	Delay  time.Duration
-	Slot   SlotAction
-	Window time.Duration
-	Reply  *event.Reply
-	Signal retrypolicy.Signal
-	// Review, if set, is kept apart from the event.
-	Review *event.Review
-	// Forget deletes the event and frees its slot in place of the change,
-	// unless a copy of it was admitted.
-	Forget bool
-}
-
-// EncodeReview returns the review's stored form, or nil.
-func (c Change) EncodeReview() ([]byte, error) {
-	if c.Review == nil {
-		return nil, nil
-	}
-	encoded, err := json.Marshal(c.Review)
-	return append([]byte(c.Review.Serial), encoded...), err
-}
-
-// DecodeReview reads what EncodeReview wrote.
-func DecodeReview(stored []byte) (review event.Review, err error) {
-	err = json.Unmarshal(stored[min(len(stored), event.SerialLen):], &review)
-	return review, err
-}
-
-// Applied is the result of a Change.
-type Applied struct {
-	Forgotten bool
-	// Scheduled reports whether the route has events waiting for an attempt.
-	Scheduled bool
 }
 
 // Query selects events of one route. It sets Key, or else State; Cause narrows the state Dead.
@@ -239,8 +147,8 @@ type Query struct {
 type Stats struct {
 	States map[event.State]int64
 	Causes map[retrypolicy.Cause]int64
-	// Bytes is what counts against MaxBytes.
-	Bytes int64
+	// Bytes counts against Limits.MaxBytes, and ReplyBytes against Limits.ReplyBytes.
+	Bytes, ReplyBytes int64
 	// OldestDue is how long the longest due event has waited for its attempt.
 	OldestDue   time.Duration
 	Paused      bool
@@ -248,11 +156,16 @@ type Stats struct {
 }
 
 // Undelivered counts the events that are neither finished nor dead.
-func (s Stats) Undelivered() int64 {
-	return s.States[event.Held] + s.States[event.Pending] + s.States[event.Delivering] + s.States[event.Triaging]
+func (s Stats) Undelivered() (events int64) {
+	for state, n := range s.States {
+		if state.Undelivered() {
+			events += n
+		}
+	}
+	return events
 }
 
-// KeyTag is the fixed-length name under which a key is indexed.
+// KeyTag is the fixed-length name under which a key is indexed for searches.
 func KeyTag(key string) string {
 	sum := idempotency.Sum(key)
 	return hex.EncodeToString(sum[:12])

@@ -2,135 +2,162 @@ package filestore
 
 import (
 	"context"
-	"encoding/json"
+	"slices"
 	"time"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 )
 
 // Apply implements store.Store.
 func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (store.Applied, error) {
-	e := *c.Event // the commit may outlive this call
-	c.Event = &e
-	progress, err := json.Marshal(&e.Progress)
+	c.Event = new(*c.Event) // the commit may outlive this call
+	encoded, err := c.Encode()
 	if err != nil {
 		return store.Applied{}, err
 	}
-	review, err := c.EncodeReview()
-	if err != nil {
-		return store.Applied{}, err
-	}
-	serial, holder := e.ID.Serial(), e.Holder(c.Reply).Encode()
-
+	related, supersedes := c.Supersedes()
 	return update(ctx, s, func(t *txn) (store.Applied, error) {
-		r := t.route(e.ID.Route())
-		old, ok := r.load(serial)
-		heldBy := r.heldBy(e.Slot)
-		switch {
-		case !ok:
-			return store.Applied{}, store.ErrNotFound
-		case old.Token == e.Token:
-			return store.Applied{Scheduled: true}, nil
-		case old.Token != c.Expect:
-			return store.Applied{}, store.ErrStale
-		case c.Slot == store.ClaimSlot && heldBy != "" && heldBy != serial:
-			return store.Applied{}, store.ErrSlotTaken
+		a := applier{route: t.route(c.Event.ID.Route()), limits: l, change: c, encoded: encoded}
+		if supersedes {
+			a.superseded = []idempotency.Digest{c.Event.KeyHash, related}
 		}
-
-		r.leave(old)
-		r.observe(l, c)
-		if c.Forget = c.Forget && !old.copied || c.Slot == store.DropEvent; c.Forget {
-			c.Slot = store.ReleaseSlot
-		}
-		r.moveSlot(c, old, heldBy, holder)
-		if review != nil {
-			r.keepReview(review)
-		}
-		if e.State == event.Delivered {
-			r.rememberPath(&e)
-		}
-		if c.Forget || e.State.Finished() && (l.History == 0 || old.Size > l.HistoryBytes) {
-			r.erase(serial)
-		} else {
-			r.put(r.events, serial+suffixProgress, progress)
-			r.enter(r.successor(old, c))
-		}
-		if e.State.Finished() {
-			r.trimHistory(l)
-		}
-		return store.Applied{Forgotten: c.Forget, Scheduled: r.meta.States[event.Pending] > 0}, nil
+		return a.apply()
 	})
 }
 
-func (r *route) successor(old record, c store.Change) record {
-	rec := record{Status: c.Event.Status, serial: old.serial, copied: old.copied}
-	rec.Size, rec.Due = old.Size, time.Time{}
+// applier makes one change.
+type applier struct {
+	*route
+	limits  store.Limits
+	change  store.Change
+	encoded store.Encoded
+	// superseded has the keys whose failed events are copies of this one.
+	superseded []idempotency.Digest
+}
+
+func (a applier) apply() (store.Applied, error) {
+	c, e := a.change, a.change.Event
+	old, ok := a.load(e.ID.Serial())
+	heldBy := a.keys.find(e.KeyHash).serial()
+	switch {
+	case !ok:
+		return store.Applied{}, store.ErrNotFound
+	case old.Token == e.Token:
+		return store.Applied{Scheduled: true}, nil
+	case old.Token != c.Expect:
+		return store.Applied{}, store.ErrStale
+	case c.Key == event.ClaimKey && heldBy != "" && heldBy != old.serial:
+		return store.Applied{}, store.ErrKeyTaken
+	}
+
+	a.leave(old)
+	a.observe(old.serial)
+	forget := c.Forget && !old.copied
+	a.changeKey(old, heldBy, forget)
+	if a.encoded.Review != nil {
+		a.keepReview(a.encoded.Review)
+	}
+	if e.State == event.Delivered {
+		a.rememberPath(string(e.Path[:]))
+	}
+	if forget || e.State.Finished() && (a.limits.History == 0 || old.Size > a.limits.HistoryBytes) {
+		a.erase(old.serial)
+	} else {
+		a.txn.put(a.events, old.serial+suffixProgress, a.encoded.Progress)
+		a.enter(a.successor(old))
+	}
+	if e.State.Finished() {
+		a.supersede()
+		a.trimHistory()
+		a.keys.trimReplies(a.limits.ReplyBytes)
+	}
+	return store.Applied{Forgotten: forget, Scheduled: a.meta.States[event.Pending] > 0}, nil
+}
+
+func (a applier) successor(old record) record {
+	rec := record{Status: a.change.Event.Status, serial: old.serial, task: a.change.Event.Task(), copied: old.copied}
+	rec.Size, rec.Superseded, rec.Due = old.Size, old.Superseded, time.Time{}
 	switch {
 	case rec.State.Finished():
-		rec.at = r.now
-	case c.Delay != store.Never:
-		rec.at = r.now.Add(c.Delay)
+		rec.at = a.txn.now
+	case a.change.Delay != event.Never:
+		rec.at = a.txn.now.Add(a.change.Delay)
 		rec.Due = rec.at
 	}
 	return rec
 }
 
-func (r *route) observe(l store.Limits, c store.Change) {
-	serial := c.Event.ID.Serial()
-	probe := r.meta.Probe == serial
+func (a applier) observe(serial string) {
+	probe := a.meta.Probe == serial
 	if probe {
-		r.meta.Probe = ""
+		a.meta.Probe = ""
 	}
-	r.meta.Breaker = l.Breaker.Observe(r.meta.Breaker, serial, c.Signal, probe, r.now)
+	a.meta.Breaker = a.limits.Breaker.Observe(a.meta.Breaker, serial, a.change.Signal, probe, a.txn.now)
 }
 
-func (r *route) moveSlot(c store.Change, old record, heldBy string, holder []byte) {
-	e, windowEnds := c.Event, r.now.Add(c.Window)
+func (a applier) changeKey(old record, heldBy string, forget bool) {
+	e, action := a.change.Event, a.change.Key
+	next := storedKey{expires: a.txn.now.Add(a.change.Window), holder: string(a.encoded.Holder)}
 	switch {
-	case c.Slot == store.IgnoreSlot:
-	case c.Slot == store.ReleaseSlot:
+	case forget || action == event.ReleaseKey:
 		if heldBy == old.serial {
-			r.release(e.Slot)
+			a.keys.release(e.KeyHash)
 		}
-	case c.Slot == store.ClaimSlot:
-		r.hold(e.Slot, holder, time.Time{})
-		if old.Slot != e.Slot && r.heldBy(old.Slot) == old.serial {
-			r.hold(old.Slot, []byte(r.holder(old.Slot)), windowEnds)
+	case action == event.ClaimKey:
+		a.keys.hold(e.KeyHash, next.holder, time.Time{})
+		if former := a.keys.find(old.KeyHash); old.KeyHash != e.KeyHash && former.serial() == old.serial {
+			a.keys.hold(old.KeyHash, former.holder, next.expires)
 		}
-	case e.State.Finished() && (heldBy == old.serial || heldBy == "" && e.State == event.Delivered):
-		r.hold(e.Slot, holder, windowEnds)
+	case action == event.KeepKey && e.State.Finished() && (heldBy == old.serial || heldBy == "" && e.State == event.Delivered):
+		a.keys.hold(e.KeyHash, next.holder, next.expires)
+		a.keys.countReply(string(e.KeyHash[:]), next)
 	}
 }
 
-func (r *route) rememberPath(e *event.Event) {
-	paths, key := r.paths(), string(e.Path[:])
-	if r.get(paths, key) != nil {
+// supersede marks the failed copies, and takes them out of the index so that it is done once.
+func (a applier) supersede() {
+	if a.meta.States[event.Dead]+a.meta.States[event.Triaging] == 0 {
 		return
 	}
-	r.makeRoom(paths, &r.meta.Paths, store.MaxKnownPaths)
-	r.put(paths, key, present)
+	for _, key := range a.superseded {
+		for _, serial := range slices.Collect(a.txn.ascend(a.failedUnder(key), "")) {
+			if rec, ok := a.load(serial); ok && rec.State.Failed() {
+				rec.Superseded = true
+				a.save(rec)
+			}
+			a.txn.delete(a.failedUnder(key), serial)
+		}
+	}
 }
 
-func (r *route) trimHistory(l store.Limits) {
-	m := &r.meta
+func (a applier) trimHistory() {
+	m := &a.meta
 	for range store.MaxTrim {
-		if m.HistoryBytes <= l.HistoryBytes && m.States[event.Delivered]+m.States[event.Discarded] <= l.History {
+		if m.HistoryBytes <= a.limits.HistoryBytes && m.States[event.Delivered]+m.States[event.Discarded] <= a.limits.History {
 			return
 		}
-		_, serial, _ := r.earliest(history)
-		victim, ok := r.load(serial)
+		oldest, _ := a.timeline(historyLine).earliest()
+		victim, ok := a.load(oldest.name)
 		if !ok {
 			return
 		}
-		r.leave(victim)
-		r.erase(serial)
+		a.leave(victim)
+		a.erase(victim.serial)
+	}
+}
+
+func (r *route) rememberPath(path string) {
+	if r.txn.get(r.paths(), path) == nil {
+		r.makeRoom(r.paths(), &r.meta.Paths, store.MaxKnownPaths)
+		r.txn.put(r.paths(), path, present)
 	}
 }
 
 func (r *route) keepReview(review []byte) {
 	r.makeRoom(r.reviews, &r.meta.Reviews, store.MaxReviews)
-	r.put(r.reviews, string(review[:event.SerialLen]), review)
+	r.txn.put(r.reviews, string(review[:event.SerialLen]), review)
 }
 
 // makeRoom counts one more key in the table, or at the limit deletes the first.
@@ -139,7 +166,7 @@ func (r *route) makeRoom(in table, count *int, limit int) {
 		*count++
 		return
 	}
-	if first, ok := r.first(in); ok {
-		r.delete(in, first)
+	if first, ok := r.txn.first(in); ok {
+		r.txn.delete(in, first)
 	}
 }

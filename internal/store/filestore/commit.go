@@ -5,49 +5,70 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // maxGroup is how many calls share one commit at most.
 const maxGroup = 1024
 
-type call struct {
-	ctx    context.Context
-	writes bool
-	run    func(*txn)
-	done   chan error
+// commitLoop runs all calls, reads too, so that none sees a change that is not yet on disk.
+type commitLoop struct {
+	db         *database
+	journalAge time.Duration
+	calls      chan *call
+	closed     chan struct{}
+	running    sync.WaitGroup
 }
 
-// commitLoop runs all calls, reads too, so that none sees a change that is not yet on disk.
-func (s *Store) commitLoop() {
+// call has one of read, write and alone.
+type call struct {
+	ctx         context.Context
+	read, write func(*txn)
+	alone       func(*database) error
+	done        chan error
+}
+
+func startCommitLoop(db *database, journalAge time.Duration) *commitLoop {
+	l := &commitLoop{db: db, journalAge: journalAge, calls: make(chan *call), closed: make(chan struct{})}
+	l.running.Go(l.run)
+	return l
+}
+
+func (l *commitLoop) close() error {
+	close(l.closed)
+	l.running.Wait()
+	return l.db.close()
+}
+
+func (l *commitLoop) run() {
 	var aged <-chan time.Time
 	for {
-		if aged == nil && (s.journal == nil || s.journal.bytes > 0) {
-			aged = time.After(s.journalAge)
+		if aged == nil && (l.db.journal == nil || l.db.journal.bytes > 0) {
+			aged = time.After(l.journalAge)
 		}
 		select {
-		case <-s.closed:
+		case <-l.closed:
 			return
 		case <-aged:
 			aged = nil
-			_ = s.transact(0, func(*txn) {}) // the journal stays as it was, and writes report the disk's trouble
-		case first := <-s.calls:
-			s.serve(s.gather(first))
+			_ = l.db.use(l.db.checkpoint) // the journal stays as it was, and writes report the disk's trouble
+		case first := <-l.calls:
+			l.serve(l.gather(first))
 		}
 	}
 }
 
 // gather lets the calls that came during one fsync share the next. Unlike bbolt's Batch it
 // waits for no company, but it lets the goroutines that are about to call have their turn.
-func (s *Store) gather(first *call) []*call {
+func (l *commitLoop) gather(first *call) []*call {
 	runtime.Gosched()
 	group := []*call{first}
 	for len(group) < maxGroup {
 		select {
-		case c := <-s.calls:
+		case c := <-l.calls:
 			group = append(group, c)
 		default:
 			return group
@@ -57,112 +78,87 @@ func (s *Store) gather(first *call) []*call {
 }
 
 // serve answers the reads first, so that they don't wait for the fsync.
-func (s *Store) serve(group []*call) {
+func (l *commitLoop) serve(group []*call) {
 	var writes []*call
 	for _, c := range group {
-		if c.writes {
+		switch {
+		case c.write != nil:
 			writes = append(writes, c)
-		} else {
-			c.done <- s.db.View(func(tx *bolt.Tx) error { return s.read(tx, c) })
+		case c.read != nil:
+			c.done <- l.db.use(func() error { return l.db.read(c.read) })
+		default:
+			c.done <- c.alone(l.db)
 		}
 	}
-	if len(writes) == 0 {
-		return
+	if len(writes) > 0 {
+		l.commit(writes)
 	}
-	err := s.transact(s.journalBytes, func(t *txn) {
-		for _, c := range writes {
-			if c.ctx.Err() == nil {
-				c.run(t)
+}
+
+func (l *commitLoop) commit(writes []*call) {
+	err := l.db.use(func() error {
+		return l.db.transact(l.db.journalBytes, func(t *txn) {
+			for _, c := range writes {
+				if c.ctx.Err() == nil {
+					c.write(t)
+				}
 			}
-		}
+		})
 	})
 	for _, c := range writes {
-		c.done <- errors.Join(err, c.ctx.Err())
-	}
-}
-
-func (s *Store) read(tx *bolt.Tx, c *call) error {
-	t, err := s.begin(tx)
-	if err != nil {
-		return err
-	}
-	c.run(t)
-	return t.err
-}
-
-func (s *Store) begin(tx *bolt.Tx) (*txn, error) {
-	if s.journal == nil {
-		j, err := readJournal(tx)
-		if err != nil {
-			return nil, err
+		if errors.Is(err, errPanic) && len(writes) > 1 {
+			l.commit([]*call{c}) // so that only the call that panics fails
+		} else {
+			c.done <- errors.Join(err, c.ctx.Err())
 		}
-		s.journal = j
 	}
-	return &txn{data: tx.Bucket(bucketData), journal: s.journal, now: s.now().Truncate(time.Microsecond), routes: map[string]*route{}}, nil
 }
 
-// transact commits the work's changes: with a checkpoint, if the journal would outgrow its room.
-func (s *Store) transact(room int, work func(*txn)) (err error) {
-	tx, err := s.db.Begin(true)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		_ = tx.Rollback() // fails only after a commit
-		if err != nil {
-			s.journal = nil // it has changes that the file may lack
+func (l *commitLoop) await(c *call) (err error) {
+	c.done = make(chan error, 1)
+	select {
+	case l.calls <- c:
+		select {
+		case err = <-c.done:
+		case <-c.ctx.Done():
+			err = c.ctx.Err()
 		}
-	}()
-	t, err := s.begin(tx)
-	if err != nil {
-		return err
-	}
-	work(t)
-	switch err = t.finish(); {
-	case err != nil:
-	case t.cleared || t.journal.bytes+t.size > room:
-		err = t.journal.checkpoint(tx)
-	case len(t.changes) > 0:
-		err = t.journal.append(tx, t.changes, t.size)
-	default:
-		return nil
+	case <-l.closed:
+		err = bolterrors.ErrDatabaseNotOpen
+	case <-c.ctx.Done():
+		err = c.ctx.Err()
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("file store: %w", err)
 	}
-	return tx.Commit()
+	return nil
 }
 
-// update runs change in the next commit, and returns once that is on disk. An
-// error from change is an answer: it must have written nothing before it.
+// alone runs work between two commits.
+func (l *commitLoop) alone(ctx context.Context, work func(*database) error) error {
+	return l.await(&call{ctx: ctx, alone: work})
+}
+
+// update runs change in the next commit, and returns once that is on disk. An error from change
+// is an answer: it must have written nothing before it. change runs again if another one panics.
 func update[T any](ctx context.Context, s *Store, change func(*txn) (T, error)) (T, error) {
-	return await(ctx, s, true, change)
+	c := &call{ctx: ctx}
+	return await(s, c, &c.write, change)
 }
 
 func view[T any](ctx context.Context, s *Store, read func(*txn) (T, error)) (T, error) {
-	return await(ctx, s, false, read)
+	c := &call{ctx: ctx}
+	return await(s, c, &c.read, read)
 }
 
-func await[T any](ctx context.Context, s *Store, writes bool, work func(*txn) (T, error)) (T, error) {
+func await[T any](s *Store, c *call, as *func(*txn), work func(*txn) (T, error)) (T, error) {
 	var (
 		result, zero T
-		answer, err  error
+		answer       error
 	)
-	c := &call{ctx: ctx, writes: writes, done: make(chan error, 1), run: func(t *txn) { result, answer = work(t) }}
-	select {
-	case s.calls <- c:
-		select {
-		case err = <-c.done:
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	case <-s.closed:
-		err = bolterrors.ErrDatabaseNotOpen
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err != nil {
-		return zero, fmt.Errorf("file store: %w", err)
+	*as = func(t *txn) { result, answer = work(t) }
+	if err := s.loop.await(c); err != nil {
+		return zero, err
 	}
 	return result, answer
 }

@@ -2,25 +2,11 @@
 package filestore
 
 import (
+	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-	"strconv"
-	"sync"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
-
 	"github.com/hookguard/hookguard/internal/store"
-)
-
-var (
-	bucketInfo    = []byte("hookguard")
-	bucketData    = []byte("data")
-	bucketJournal = []byte("journal")
-	keyFormat     = []byte("format")
 )
 
 // ErrLocked means that a running process has the file open.
@@ -33,80 +19,37 @@ type Options struct {
 	Now func() time.Time
 }
 
-// Store implements store.Store.
+// Store implements store.Source.
 type Store struct {
-	db     *bolt.DB
-	now    func() time.Time
-	grace  store.Grace
-	calls  chan *call
-	closed chan struct{}
-	writer sync.WaitGroup
-
-	// journal belongs to the commit loop. It is nil when it must be read from the file.
-	journal      *journal
-	journalBytes int
-	journalAge   time.Duration
+	loop  *commitLoop
+	grace store.Grace
 }
 
-// Open creates or opens the file and locks it.
+// Open creates or opens the file, checks all of it, and locks it. Damage is no error
+// here, so that it stops only what needs this file: see Store.Damage.
 func Open(o Options) (*Store, error) { return open(o, maxJournalBytes, maxJournalAge) }
 
 func open(o Options, journalBytes int, journalAge time.Duration) (*Store, error) {
-	dir := filepath.Dir(o.Path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	db := &database{path: o.Path, now: o.Now, journalBytes: journalBytes}
+	if db.now == nil {
+		db.now = time.Now
+	}
+	if err := db.open(); err != nil {
 		return nil, err
 	}
-	db, err := bolt.Open(o.Path, 0o600, &bolt.Options{
-		Timeout: time.Second, NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
-	})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is %w: give each instance its own file, or share a Redis", o.Path, ErrLocked)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", o.Path, err)
-	}
-	s := &Store{db: db, now: o.Now, calls: make(chan *call), closed: make(chan struct{}), journalBytes: journalBytes, journalAge: journalAge}
-	if s.now == nil {
-		s.now = time.Now
-	}
-	if err := s.start(dir); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", o.Path, err), db.Close())
-	}
-	s.writer.Go(s.commitLoop)
-	return s, nil
+	return &Store{loop: startCommitLoop(db, journalAge)}, nil
 }
 
-func prepare(tx *bolt.Tx) error {
-	info, err := tx.CreateBucketIfNotExists(bucketInfo)
-	if err != nil {
-		return err
-	}
-	if format, _ := strconv.Atoi(string(info.Get(keyFormat))); format > store.Format {
-		return store.NewerFormatError(format)
-	}
-	for _, name := range [][]byte{bucketData, bucketJournal} {
-		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
-			return err
-		}
-	}
-	return info.Put(keyFormat, []byte(strconv.Itoa(store.Format)))
-}
+// Damage returns what has been found wrong with the file, when it was opened or since.
+func (s *Store) Damage() store.Damage { return *s.loop.db.damage.Load() }
 
-func (s *Store) start(dir string) error {
-	if err := errors.Join(s.db.Update(prepare), syncDir(dir)); err != nil {
-		return err
+// Reopen tries an unusable file again, since an admin may have replaced it.
+func (s *Store) Reopen(ctx context.Context) error {
+	if s.Damage().Unusable == nil {
+		return nil
 	}
-	return s.transact(s.journalBytes, func(t *txn) {
-		// The lock proves that the owner of every lease is gone.
-		for _, name := range t.routeNames() {
-			t.route(name).expireLeases()
-		}
-	})
+	return s.loop.alone(ctx, (*database).reopen)
 }
 
 // Close finishes the writes under way and unlocks the file.
-func (s *Store) Close() error {
-	close(s.closed)
-	s.writer.Wait()
-	return s.db.Close()
-}
+func (s *Store) Close() error { return s.loop.close() }

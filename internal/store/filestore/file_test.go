@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/storetest"
 )
@@ -32,7 +34,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestTheFileIsPrivateAndLocked(t *testing.T) {
-	path := openNew(t, nil, 0).db.Path()
+	path := openNew(t, nil, 0).loop.db.path
 	info, err := os.Stat(path)
 	require.NoError(t, err)
 	require.Equal(t, os.FileMode(0o600), info.Mode().Perm())
@@ -44,7 +46,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	o := Options{Path: filepath.Join(t.TempDir(), "events.db")}
 	s, err := Open(o)
 	require.NoError(t, err)
-	require.NoError(t, s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(bucketInfo).Put(keyFormat, []byte("99")) }))
+	require.NoError(t, s.loop.db.bolt.Update(func(tx *bolt.Tx) error { return tx.Bucket(bucketInfo).Put(keyFormat, []byte("99")) }))
 	require.NoError(t, s.Close())
 	_, err = Open(o)
 	require.ErrorIs(t, err, store.NewerFormatError(99))
@@ -54,17 +56,17 @@ func TestExpiredKeysGiveTheirSpaceBack(t *testing.T) {
 	s := openNew(t, nil, 0)
 	_, err := update(t.Context(), s, func(tx *txn) (int, error) {
 		for i := range maxSweep + 1 {
-			tx.route("r").hold(idempotency.Sum(strconv.Itoa(i)), make([]byte, 100), tx.now)
+			tx.route("r").keys.hold(idempotency.Sum(strconv.Itoa(i)), strings.Repeat("x", 100), tx.now)
 		}
 		return 0, nil
 	})
 	require.NoError(t, err)
-	for _, next := range []time.Duration{0, store.Never} {
+	for _, next := range []time.Duration{0, event.Never} {
 		batch, err := s.Lease(t.Context(), store.Limits{}, store.Want{Route: "r"})
 		require.NoError(t, err)
 		require.Equal(t, next, batch.Next)
 	}
-	require.NoError(t, s.db.View(func(tx *bolt.Tx) error {
+	require.NoError(t, s.loop.db.bolt.View(func(tx *bolt.Tx) error {
 		require.Equal(t, 1, tx.Bucket(bucketData).Stats().KeyN, "only the route's meta is left")
 		return nil
 	}))

@@ -18,9 +18,10 @@ const (
 )
 
 // Each entry is a bucket with this one key. As a plain value it would be written again with its neighbours.
+// The bucket's sequence is the number of its changes, and the journal's is the number of its entries.
 var keyChanges = []byte("changes")
 
-var errCorruptJournal = errors.New("the journal is corrupt")
+const errCorruptJournal = damaged("its journal has an unreadable entry")
 
 // journal is the journal bucket, as read into memory.
 type journal struct {
@@ -37,46 +38,80 @@ type change struct {
 }
 
 // size is no less than the change takes in an entry.
-func (c change) size() int { return len(c.key) + len(c.value) + 2*binary.MaxVarintLen32 }
+func (c change) size() int { return len(c.key) + len(c.value) + 2*binary.MaxVarintLen32 + checksumLen }
 
-// An entry has for each change the key's length, the key, the value's length plus one or else 0, and the value.
+// An entry has for each change the key's length, the key, the value's length plus one or else 0,
+// the value, and a checksum of all that. Format 1 has no checksum.
 func (c change) appendTo(entry []byte) []byte {
+	start := len(entry)
 	entry = append(binary.AppendUvarint(entry, uint64(len(c.key))), c.key...)
 	if c.value == nil {
-		return append(entry, 0)
+		entry = append(entry, 0)
+	} else {
+		entry = append(binary.AppendUvarint(entry, uint64(len(c.value))+1), c.value...)
 	}
-	return append(binary.AppendUvarint(entry, uint64(len(c.value))+1), c.value...)
+	return binary.BigEndian.AppendUint32(entry, checksum(nil, entry[start:]))
 }
 
-func cutChange(entry []byte) (c change, rest []byte, _ error) {
+// maxKeyLen is more than any key of the data bucket takes.
+const maxKeyLen = 255
+
+// changeReader takes the first change off an entry. The change's value is part of the entry.
+type changeReader func(entry []byte) (c change, rest []byte, _ error)
+
+func cutUncheckedChange(entry []byte) (c change, rest []byte, _ error) {
 	length, width := binary.Uvarint(entry)
-	if width <= 0 || length > uint64(len(entry)-width) {
+	if width <= 0 || length > uint64(min(len(entry)-width, maxKeyLen)) {
 		return c, nil, errCorruptJournal
 	}
-	c.key, entry = string(entry[width:][:length]), entry[width:][length:]
+	key, entry := entry[width:][:length], entry[width:][length:]
 	length, width = binary.Uvarint(entry)
-	if width <= 0 || length > uint64(len(entry)-width+1) {
+	// Every key has a zero byte. Asking for it makes a search through damaged bytes quick.
+	if width <= 0 || length > uint64(len(entry)-width+1) || bytes.IndexByte(key, 0) < 0 {
 		return c, nil, errCorruptJournal
 	}
-	if entry = entry[width:]; length > 0 {
-		c.value, entry = bytes.Clone(entry[:length-1]), entry[length-1:]
+	if c.key, entry = string(key), entry[width:]; length > 0 {
+		c.value, entry = entry[:length-1:length-1], entry[length-1:]
 	}
 	return c, entry, nil
 }
 
+func cutChange(entry []byte) (change, []byte, error) {
+	c, rest, err := cutUncheckedChange(entry)
+	if err != nil || len(rest) < checksumLen {
+		return c, nil, errCorruptJournal
+	}
+	rest = rest[checksumLen:]
+	if _, whole := unseal(nil, entry[:len(entry)-len(rest)]); !whole {
+		return c, nil, errCorruptJournal
+	}
+	return c, rest, nil
+}
+
+// eachChange visits the changes of an entry, up to the first that is unreadable, and counts them.
+func eachChange(entry []byte, cut changeReader, visit func(change)) (count uint64, _ error) {
+	for ; len(entry) > 0; count++ {
+		c, rest, err := cut(entry)
+		if err != nil {
+			return count, err
+		}
+		visit(c)
+		entry = rest
+	}
+	return count, nil
+}
+
 func readJournal(tx *bolt.Tx) (*journal, error) {
-	j, entries := &journal{overlay: newOverlay()}, tx.Bucket(bucketJournal)
+	return readEntries(tx.Bucket(bucketJournal), cutChange)
+}
+
+func readEntries(entries *bolt.Bucket, cut changeReader) (*journal, error) {
+	j := &journal{overlay: newOverlay()}
 	return j, entries.ForEachBucket(func(name []byte) error {
 		entry := entries.Bucket(name).Get(keyChanges)
-		for j.bytes += len(entry); len(entry) > 0; {
-			c, rest, err := cutChange(entry)
-			if err != nil {
-				return err
-			}
-			j.set(c)
-			entry = rest
-		}
-		return nil
+		j.bytes += len(entry)
+		_, err := eachChange(bytes.Clone(entry), cut, j.set)
+		return err
 	})
 }
 
@@ -96,13 +131,27 @@ func (j *journal) append(tx *bolt.Tx, changes []change, size int) error {
 	if err != nil {
 		return err
 	}
-	return bucket.Put(keyChanges, entry)
+	return errors.Join(bucket.SetSequence(uint64(len(changes))), bucket.Put(keyChanges, entry))
 }
 
 func (j *journal) checkpoint(tx *bolt.Tx) error {
-	err := errors.Join(j.writeTo(tx.Bucket(bucketData)), emptyBucket(tx, bucketJournal))
+	info, data := tx.Bucket(bucketInfo), tx.Bucket(bucketData)
+	keys, err := decodeCensus(info.Get(keyCensus))
+	if err != nil {
+		return err
+	}
+	err = j.each(func(key, value []byte) error {
+		if data.Get(key) != nil {
+			keys.remove(key)
+		}
+		if value == nil {
+			return data.Delete(key)
+		}
+		keys.add(key)
+		return data.Put(key, seal(key, value))
+	})
 	*j = journal{overlay: newOverlay()}
-	return err
+	return errors.Join(err, info.Put(keyCensus, keys.encode()), emptyBucket(tx, bucketJournal))
 }
 
 func emptyBucket(tx *bolt.Tx, name []byte) error {

@@ -21,8 +21,8 @@ func TestTablesAgreeWithMapsAcrossCheckpointsFailuresAndRestarts(t *testing.T) {
 	s, err := open(o, 2000, time.Hour)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	tables := []table{"a", "b", "c"}
-	model := map[table]map[string]string{"a": {}, "b": {}, "c": {}}
+	tables := []table{"t\x00a", "t\x00b", "t\x00c"}
+	model := map[table]map[string]string{"t\x00a": {}, "t\x00b": {}, "t\x00c": {}}
 	anyKey := func() string { return fmt.Sprintf("%02d", random.IntN(30)) }
 
 	for step := range 600 {
@@ -93,7 +93,7 @@ func TestAnIdleJournalIsEmptied(t *testing.T) {
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	require.NoError(t, s.Register(t.Context(), "r"))
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.NoError(t, s.db.View(func(tx *bolt.Tx) error {
+		assert.NoError(t, s.loop.db.bolt.View(func(tx *bolt.Tx) error {
 			assert.Equal(t, []int{0, 1}, []int{tx.Bucket(bucketJournal).Stats().KeyN, tx.Bucket(bucketData).Stats().KeyN})
 			return nil
 		}))
@@ -101,7 +101,7 @@ func TestAnIdleJournalIsEmptied(t *testing.T) {
 }
 
 func TestACutOffEntryIsCorrupt(t *testing.T) {
-	entry := change{key: "key", value: []byte("value")}.appendTo(nil)
+	entry := change{key: "r\x00key", value: []byte("value")}.appendTo(nil)
 	for length := range entry {
 		_, _, err := cutChange(entry[:length])
 		require.ErrorIs(t, err, errCorruptJournal, length)

@@ -12,16 +12,17 @@ import (
 // Lease implements store.Store.
 func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.Batch, error) {
 	cutoff := s.grace.Cutoff(w.Route, l.Lease)
-	batch, err := update(ctx, s, func(t *txn) (store.Batch, error) {
-		b := batcher{route: t.route(w.Route), limits: l, want: w}
-		return b.gather(cutoff), nil
+	b, err := update(ctx, s, func(t *txn) (*batcher, error) {
+		b := &batcher{pace: pace{t.route(w.Route), l}, want: w}
+		b.gather(cutoff)
+		return b, nil
 	})
+	s.grace.Observe(w.Route, err)
 	if err != nil {
-		s.grace.Lost(w.Route)
-	} else {
-		s.grace.Reached(w.Route, l.Lease, s.now())
+		return store.Batch{}, err
 	}
-	return batch, err
+	s.grace.Reached(w.Route, l.Lease, b.txn.now)
+	return b.batch, nil
 }
 
 // Renew implements store.Store.
@@ -35,12 +36,10 @@ func (s *Store) Renew(ctx context.Context, l store.Limits, id event.ID, token st
 		case rec.Token != token || rec.State == event.Pending || rec.State == event.Held:
 			return rec, store.ErrStale
 		}
-		r.reschedule(rec, r.now.Add(l.Lease))
+		r.reschedule(rec, t.now.Add(l.Lease))
 		return rec, nil
 	})
-	if !store.Answered(err) {
-		s.grace.Lost(id.Route())
-	}
+	s.grace.Observe(id.Route(), err)
 	return err
 }
 
@@ -53,86 +52,43 @@ func (s *Store) SetPaused(ctx context.Context, name string, paused bool) error {
 	return err
 }
 
-func (r *route) reschedule(rec record, at time.Time) {
-	r.leave(rec)
-	rec.at = at
-	r.enter(rec)
-}
-
-func (r *route) leased() []string { return r.ready(leases, time.UnixMicro(math.MaxInt64), math.MaxInt) }
-
-func (r *route) expireLeases() {
-	for _, serial := range r.leased() {
-		rec, _ := r.load(serial)
-		r.reschedule(rec, time.Unix(0, 0))
-	}
-}
-
-func (r *route) breakerOpen(l store.Limits) bool {
-	return l.Breaker.Threshold > 0 && r.meta.Breaker.Open()
-}
-
-func (r *route) freeSlots(l store.Limits) int {
-	if r.meta.Paused || r.breakerOpen(l) && r.meta.Probe != "" {
-		return 0
-	}
-	return l.Concurrency - int(r.meta.States[event.Delivering])
-}
-
-// nextStart counts from the last start, so that a changed rate applies at once.
-func (r *route) nextStart(l store.Limits) time.Time {
-	if l.StartEvery == 0 {
-		return time.Time{}
-	}
-	return r.meta.LastStart.Add(l.StartEvery)
-}
-
-// gateOpens is when the rate and the breaker allow the next attempt.
-func (r *route) gateOpens(l store.Limits) time.Time {
-	if probeAt := r.meta.Breaker.ProbeAt; r.breakerOpen(l) && probeAt.After(r.nextStart(l)) {
-		return probeAt
-	}
-	return r.nextStart(l)
-}
-
-// start turns a pending record into an attempt in flight.
-func (r *route) start(l store.Limits, rec *record) {
-	rec.State, rec.at, rec.Due = event.Delivering, r.now.Add(l.Lease), time.Time{}
-	r.meta.LastStart = r.now
-	if r.breakerOpen(l) {
-		r.meta.Probe = rec.serial
-	}
-}
-
 // batcher gathers the work for one Lease.
 type batcher struct {
-	*route
-	limits store.Limits
-	want   store.Want
-	jobs   []store.Job
-	bytes  int64
+	pace
+	want  store.Want
+	batch store.Batch
+	// taskBytes is the size of the events taken for the present kind of task, and inlineBytes of all that were read.
+	taskBytes, inlineBytes int64
 }
 
-func (b *batcher) gather(cutoff time.Time) store.Batch {
+func (b *batcher) gather(cutoff time.Time) {
 	if b.repeat() {
-		return store.Batch{Jobs: b.jobs}
+		return
 	}
-	b.take(b.ready(leases, cutoff, b.want.Attempts))
-	b.take(b.startable())
-	attempts := len(b.jobs)
-	b.take(b.ready(chores, b.now, b.want.Chores))
+	now, attempts := b.txn.now, b.want.Jobs[event.AttemptTask]
+	b.batch.Next = event.Never
+	b.take(b.timeline(leasesLine).ready(cutoff, attempts))
+	b.take(b.startable(attempts - len(b.batch.Jobs)))
+	if first, ok := b.due().earliest(); ok && attempts > 0 && b.freeWorkers() > 0 {
+		b.batch.Next = max(0, first.at.Sub(now), b.nextAttemptAt().Sub(now))
+	}
+	if b.meta.States[event.Triaging]+b.meta.States[event.Dead] > 0 {
+		for task := event.TriageTask; task < event.Tasks; task++ {
+			b.gatherTask(b.timeline(taskLines[task]), b.want.Jobs[task])
+		}
+	}
+	if moreKeys, moreReplies := b.keys.sweep(), b.keys.trimReplies(b.limits.ReplyBytes); moreKeys || moreReplies {
+		b.batch.Next = 0
+	}
+}
 
-	next := store.Never
-	if at, _, ok := b.earliest(due); ok && b.freeSlots(b.limits) > 0 {
-		next = max(0, at.Sub(b.now), b.gateOpens(b.limits).Sub(b.now))
+func (b *batcher) gatherTask(schedule timeline, wanted int) {
+	before := len(b.batch.Jobs)
+	b.taskBytes = 0
+	b.take(schedule.ready(b.txn.now, wanted))
+	if first, ok := schedule.earliest(); ok && len(b.batch.Jobs)-before < wanted {
+		b.batch.Next = min(b.batch.Next, max(0, first.at.Sub(b.txn.now)))
 	}
-	if at, _, ok := b.earliest(chores); ok && len(b.jobs)-attempts < b.want.Chores {
-		next = min(next, max(0, at.Sub(b.now)))
-	}
-	if b.sweep() {
-		next = 0
-	}
-	return store.Batch{Jobs: b.jobs, Next: next}
 }
 
 // repeat hands out again the attempts of a call that gave up while its commit ran.
@@ -140,49 +96,48 @@ func (b *batcher) repeat() bool {
 	if !b.want.Repeated {
 		return false
 	}
-	for _, serial := range b.leased() {
-		if rec, _ := b.load(serial); rec.Token == b.want.Token {
-			b.reschedule(rec, b.now.Add(b.limits.Lease))
+	for _, rec := range b.leased() {
+		if rec.Token == b.want.Token {
+			b.reschedule(rec, b.txn.now.Add(b.limits.Lease))
 			b.handOut(rec)
 		}
 	}
-	return len(b.jobs) > 0
+	return len(b.batch.Jobs) > 0
 }
 
-func (b *batcher) startable() []string {
-	count := min(b.freeSlots(b.limits), b.want.Attempts-len(b.jobs))
+func (b *batcher) startable(wanted int) []timedName {
+	count := min(b.freeWorkers(), wanted)
 	switch {
-	case count <= 0 || b.gateOpens(b.limits).After(b.now):
+	case count <= 0 || b.nextAttemptAt().After(b.txn.now):
 		return nil
-	case b.breakerOpen(b.limits):
+	case b.breakerOpen():
 		return b.leastTried()
 	case b.limits.StartEvery > 0:
 		count = 1
 	}
-	return b.ready(due, b.now, count)
+	return b.due().ready(b.txn.now, count)
 }
 
-func (b *batcher) leastTried() []string {
-	var best []string
+func (b *batcher) leastTried() (best []timedName) {
 	fewest := math.MaxInt
-	for _, serial := range b.ready(due, b.now, store.ProbeCandidates) {
-		if rec, _ := b.load(serial); rec.Tries < fewest {
-			best, fewest = []string{serial}, rec.Tries
+	for _, entry := range b.due().ready(b.txn.now, store.ProbeCandidates) {
+		if rec, _ := b.load(entry.name); rec.AttemptCount < fewest {
+			best, fewest = []timedName{entry}, rec.AttemptCount
 		}
 	}
 	return best
 }
 
-func (b *batcher) take(serials []string) {
-	for _, serial := range serials {
-		rec, ok := b.load(serial)
-		if !ok || b.bytes >= store.MaxBatchBytes {
-			continue
+func (b *batcher) take(entries []timedName) {
+	for _, entry := range entries {
+		rec, ok := b.loadListed(entry.name)
+		if !ok || b.taskBytes >= store.MaxBatchBytes {
+			return
 		}
 		b.leave(rec)
-		rec.Token, rec.at, rec.expired = b.want.Token, b.now.Add(b.limits.Lease), rec.State == event.Delivering
+		rec.Token, rec.at, rec.expired = b.want.Token, b.txn.now.Add(b.limits.Lease), rec.State == event.Delivering
 		if rec.State == event.Pending {
-			b.start(b.limits, &rec)
+			b.start(&rec)
 		}
 		b.enter(rec)
 		b.handOut(rec)
@@ -190,6 +145,13 @@ func (b *batcher) take(serials []string) {
 }
 
 func (b *batcher) handOut(rec record) {
-	b.bytes += rec.Size
-	b.jobs = append(b.jobs, store.Job{Event: b.event(rec, true), Expired: rec.expired, Probe: b.meta.Probe == rec.serial})
+	job := store.Job{Task: rec.task, Expired: rec.expired, Probe: b.meta.Probe == rec.serial, Unread: b.inlineBytes+rec.Size > store.MaxInlineBytes}
+	if job.Unread {
+		job.Event = &event.Event{ID: event.JoinID(b.name, rec.serial), Status: rec.Status}
+	} else {
+		job.Event = b.event(rec, true)
+		b.inlineBytes += rec.Size
+	}
+	b.taskBytes += rec.Size
+	b.batch.Jobs = append(b.batch.Jobs, job)
 }

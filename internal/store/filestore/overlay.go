@@ -45,11 +45,15 @@ func (o *overlay) set(c change) {
 	}
 }
 
-func (o *overlay) get(data *bolt.Bucket, key string) []byte {
+func (o *overlay) get(data *bolt.Bucket, key string) (value []byte, whole bool) {
 	if v, changed := o.values[key]; changed {
-		return v.value
+		return v.value, true
 	}
-	return data.Get([]byte(key))
+	name := []byte(key)
+	if sealed := data.Get(name); sealed != nil {
+		return unseal(name, sealed)
+	}
+	return nil, true
 }
 
 // ascend yields the keys that have the prefix and are not below prefix+from.
@@ -128,17 +132,17 @@ func (o *overlay) merge(changed func(btree.ItemIteratorG[string]), stored string
 	}
 }
 
-// writeTo makes the changes in the data bucket.
-func (o *overlay) writeTo(data *bolt.Bucket) (err error) {
+// each visits the changes, up to the first error. The value of a deleted key is nil.
+func (o *overlay) each(visit func(key, value []byte) error) (err error) {
 	for key, v := range o.values {
 		if v.value == nil && err == nil {
-			err = data.Delete([]byte(key))
+			err = visit([]byte(key), nil)
 		}
 	}
 	// In order, since bbolt splits a page only at the commit, and until then shifts it for every insert.
 	o.live.Ascend(func(key string) bool {
 		if err == nil {
-			err = data.Put([]byte(key), o.values[key].value)
+			err = visit([]byte(key), o.values[key].value)
 		}
 		return err == nil
 	})

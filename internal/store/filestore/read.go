@@ -17,10 +17,10 @@ func (s *Store) Routes(ctx context.Context) ([]string, error) {
 }
 
 // Holder implements store.Store.
-func (s *Store) Holder(ctx context.Context, name string, slot idempotency.Digest) (*event.Holder, error) {
+func (s *Store) Holder(ctx context.Context, name string, key idempotency.Digest) (*event.Holder, error) {
 	return view(ctx, s, func(t *txn) (*event.Holder, error) {
-		if holder := t.route(name).holder(slot); holder != "" {
-			return event.DecodeHolder(holder)
+		if holder := t.route(name).keys.find(key).holder; holder != "" {
+			return event.DecodeHolder(holder), nil
 		}
 		return nil, nil
 	})
@@ -63,9 +63,11 @@ func (s *Store) Reviews(ctx context.Context, q store.Query) ([]event.Review, err
 	return view(ctx, s, func(t *txn) (reviews []event.Review, _ error) {
 		r := t.route(q.Route)
 		for _, serial := range t.page(r.reviews, q) {
-			review, err := store.DecodeReview(t.get(r.reviews, serial))
-			t.check(err)
-			reviews = append(reviews, review)
+			stored, whole := t.lookUp(r.reviews, serial)
+			if !whole {
+				stored = []byte(serial)
+			}
+			reviews = append(reviews, store.DecodeReview(stored))
 		}
 		return reviews, nil
 	})
@@ -88,9 +90,9 @@ func (s *Store) Stats(ctx context.Context, name string) (store.Stats, error) {
 		r := t.route(name)
 		m := r.meta
 		maps.DeleteFunc(m.Causes, func(_ retrypolicy.Cause, n int64) bool { return n == 0 })
-		stats := store.Stats{States: m.States, Causes: m.Causes, Bytes: m.Bytes, Paused: m.Paused, BreakerOpen: m.Breaker.Open()}
-		if oldest, _, ok := r.earliest(due); ok {
-			stats.OldestDue = max(0, t.now.Sub(oldest))
+		stats := store.Stats{States: m.States, Causes: m.Causes, Bytes: m.Bytes, ReplyBytes: m.ReplyBytes, Paused: m.Paused, BreakerOpen: m.Breaker.Open()}
+		if oldest, ok := r.due().earliest(); ok {
+			stats.OldestDue = max(0, t.now.Sub(oldest.at))
 		}
 		return stats, nil
 	})

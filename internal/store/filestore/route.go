@@ -3,7 +3,8 @@ package filestore
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
@@ -11,42 +12,13 @@ import (
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
-// Keys in a route's events table are a serial and one of these.
-const (
-	suffixStatus   = "s"
-	suffixEnvelope = "e"
-	suffixProgress = "p"
-)
-
-// timeline is an index whose keys are a time and a name.
-type timeline string
-
-const (
-	due     timeline = "due/"
-	chores  timeline = "chore/"
-	leases  timeline = "lease/"
-	history timeline = "history/"
-	expiry  timeline = "expiry/"
-)
-
-func (r *route) timeline(line timeline) table    { return r.index + table(line) }
-func (r *route) inState(state event.State) table { return r.index + "state/" + table(state) + "/" }
-func (r *route) byCause(cause retrypolicy.Cause) table {
-	return r.index + "cause/" + table(cause) + "/"
-}
-func (r *route) byKey(tag string) table { return r.index + "key/" + table(tag) }
-func (r *route) paths() table           { return r.index + "path/" }
-
-// present is the value of an index entry.
-var present = []byte{1}
-
-// route is one route's tables within a transaction.
+// route is one route's events within a transaction.
 type route struct {
-	*txn
+	txn  *txn
 	name string
-	// Bodies are apart because bbolt rewrites a whole page for any change in it.
-	events, bodies, slots, index, reviews table
-	meta                                  meta
+	tables
+	keys keys
+	meta meta
 }
 
 type meta struct {
@@ -54,6 +26,7 @@ type meta struct {
 	Causes        map[retrypolicy.Cause]int64 `json:"causes"`
 	Bytes         int64                       `json:"bytes"`
 	HistoryBytes  int64                       `json:"history_bytes"`
+	ReplyBytes    int64                       `json:"reply_bytes,omitzero"`
 	Unrouted      int64                       `json:"unrouted"`
 	UnroutedBytes int64                       `json:"unrouted_bytes"`
 	Paths         int                         `json:"paths"`
@@ -69,97 +42,100 @@ func (t *txn) route(name string) *route {
 	if r := t.routes[name]; r != nil {
 		return r
 	}
-	base := table(name + "\x00")
-	r := &route{
-		txn: t, name: name, events: base + "e", bodies: base + "b", slots: base + "s", index: base + "i", reviews: base + "r",
-		meta: meta{States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{}},
-	}
+	r := &route{txn: t, name: name, tables: tablesOf(name), meta: meta{States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{}}}
+	r.keys = keys{txn: t, table: tableOf(name, keysTable), expiry: r.timeline(expiryLine), replies: r.timeline(repliesLine), replyBytes: &r.meta.ReplyBytes}
 	t.routes[name] = r
-	if stored := t.get(routeMetas, name); stored != nil {
-		t.check(json.Unmarshal(stored, &r.meta))
-	} else {
+	if stored := t.get(routeMetas, name); stored == nil {
 		t.dirty = true
+	} else if json.Unmarshal(stored, &r.meta) != nil {
+		t.check(damaged("the counters of a route are unreadable"))
 	}
 	return r
 }
 
-// record is an event's status with what only the store knows of it.
-type record struct {
-	event.Status
-	serial string
-	// at is the record's place in its timeline, or zero if it is in none.
-	at              time.Time
-	copied, expired bool
-}
+func (r *route) timeline(line table) timeline { return timeline{r.txn, r.index + line} }
+func (r *route) due() timeline                { return r.timeline(taskLines[event.AttemptTask]) }
 
-const (
-	flagCopied = 1 << iota
-	flagExpired
-)
-
+// load returns an event's record, or false if there is no such event.
 func (r *route) load(serial string) (record, bool) {
-	stored := r.get(r.events, serial+suffixStatus)
-	if len(stored) <= stampLen {
+	stored, whole := r.txn.lookUp(r.events, serial+suffixStatus)
+	if stored == nil {
 		return record{}, false
 	}
-	status, err := event.DecodeStatus(string(stored[stampLen+1:]))
-	r.check(err)
-	flags := stored[stampLen]
-	rec := record{Status: status, serial: serial, copied: flags&flagCopied != 0, expired: flags&flagExpired != 0}
-	if at := unstamp(stored); !at.Equal(time.Time{}) {
-		rec.at = at
+	if rec, readable := decodeRecord(serial, stored); whole && readable {
+		return rec, true
 	}
-	return rec, true
+	return r.rebuild(serial), true
 }
 
-func (rec record) encode() []byte {
-	var flags byte
-	if rec.copied {
-		flags |= flagCopied
+// loadListed is load for an event that an index has.
+func (r *route) loadListed(serial string) (record, bool) {
+	rec, ok := r.load(serial)
+	if !ok {
+		r.txn.check(errDamagedIndex)
 	}
-	if rec.expired {
-		flags |= flagExpired
-	}
-	return append(append(stamp(rec.at), flags), rec.Encode()...)
+	return rec, ok
 }
 
-func (rec record) timeline() timeline {
-	switch {
-	case rec.State == event.Pending:
-		return due
-	case rec.State == event.Delivering:
-		return leases
-	case rec.State.Finished():
-		return history
+// rebuild makes a record from the indexes, for an event whose own is damaged. It has no KeyHash, by which event.Decode knows it.
+func (r *route) rebuild(serial string) record {
+	rec := record{serial: serial}
+	i := slices.IndexFunc(event.States, func(state event.State) bool { return r.txn.get(r.inState(state), serial) != nil })
+	if i < 0 {
+		r.txn.check(errDamagedIndex)
+		return rec
 	}
-	return chores
+	rec.Status = event.RebuiltStatus(event.States[i])
+	for _, cause := range event.Causes {
+		if r.txn.get(r.byCause(cause), serial) != nil {
+			rec.Cause = cause
+		}
+	}
+	rec.Size = r.event(rec, true).RequestSize()
+	tasks := []event.Task{event.AttemptTask}
+	if rec.State.Failed() {
+		tasks = []event.Task{event.TriageTask, event.AlertTask, event.OnFailureTask}
+	}
+	for _, rec.task = range tasks {
+		for at, name := range r.timeline(rec.line()).all {
+			if name == serial {
+				rec.at = at
+				return rec
+			}
+		}
+	}
+	return rec
 }
+
+// save stores a record whose place in the indexes has not changed.
+func (r *route) save(rec record) { r.txn.put(r.events, rec.serial+suffixStatus, rec.encode()) }
 
 // enter stores a record, with its index entries and counts.
 func (r *route) enter(rec record) {
-	r.put(r.events, rec.serial+suffixStatus, rec.encode())
+	r.save(rec)
 	r.account(rec, 1, r.addEntry)
 }
 
-func (r *route) addEntry(index table, key string) { r.add(index, key, present) }
-
 // leave undoes the index entries and counts of enter.
-func (r *route) leave(rec record) {
-	r.account(rec, -1, r.delete)
-}
+func (r *route) leave(rec record) { r.account(rec, -1, r.txn.delete) }
+
+func (r *route) addEntry(index table, key string) { r.txn.add(index, key, present) }
 
 func (r *route) account(rec record, sign int64, index func(table, string)) {
 	m := &r.meta
 	m.States[rec.State] += sign
 	index(r.inState(rec.State), rec.serial)
 	if !rec.at.IsZero() {
-		index(r.timeline(rec.timeline()), timed(rec.at, rec.serial))
+		index(r.index+rec.line(), timed(rec.at, rec.serial))
 	}
 	if rec.State.Finished() {
 		m.HistoryBytes += sign * rec.Size
 		return
 	}
 	m.Bytes += sign * rec.Size
+	if rec.State.Failed() {
+		index(r.failedUnder(rec.KeyHash), rec.serial)
+	}
 	if rec.State == event.Dead {
 		m.Causes[rec.Cause] += sign
 		index(r.byCause(rec.Cause), rec.serial)
@@ -170,49 +146,71 @@ func (r *route) account(rec record, sign int64, index func(table, string)) {
 	}
 }
 
+// parts is the stored form of an event, less its status.
+type parts struct {
+	envelope, progress, body []byte
+	keyTag                   string
+}
+
+// insert stores a new event.
+func (r *route) insert(rec record, p parts) {
+	r.txn.add(r.events, rec.serial+suffixStatus, rec.encode())
+	r.txn.add(r.events, rec.serial+suffixEnvelope, p.envelope)
+	r.txn.add(r.events, rec.serial+suffixProgress, p.progress)
+	r.txn.add(r.bodies, rec.serial, p.body)
+	r.addEntry(r.byKey(p.keyTag), rec.serial)
+	r.account(rec, 1, r.addEntry)
+}
+
 // erase deletes an event that has left its indexes.
 func (r *route) erase(serial string) {
-	envelope, err := event.DecodeEnvelope(string(r.get(r.events, serial+suffixEnvelope)))
-	r.check(err)
-	r.delete(r.byKey(store.KeyTag(envelope.Key)), serial)
-	r.delete(r.bodies, serial)
+	// With a damaged envelope the entry for searches stays behind, and leads nowhere.
+	envelope, _ := event.DecodeEnvelope(r.wholePart(serial + suffixEnvelope))
+	r.txn.delete(r.byKey(store.KeyTag(envelope.Key)), serial)
+	r.txn.delete(r.bodies, serial)
 	for _, suffix := range []string{suffixStatus, suffixEnvelope, suffixProgress} {
-		r.delete(r.events, serial+suffix)
+		r.txn.delete(r.events, serial+suffix)
 	}
 }
 
+// wholePart returns "" for a part that is damaged, which no decoder takes.
+func (r *route) wholePart(key string) string {
+	if stored, whole := r.txn.lookUp(r.events, key); whole {
+		return string(stored)
+	}
+	return ""
+}
+
 func (r *route) event(rec record, withBody bool) *event.Event {
-	e := &event.Event{ID: event.JoinID(r.name, rec.serial), Status: rec.Status}
-	var err error
-	if e.Envelope, err = event.DecodeEnvelope(string(r.get(r.events, rec.serial+suffixEnvelope))); err == nil {
-		err = json.Unmarshal(r.get(r.events, rec.serial+suffixProgress), &e.Progress)
-	}
-	if err != nil {
-		r.check(fmt.Errorf("event %s: %w", e.ID, err))
-	}
+	e := event.Decode(event.JoinID(r.name, rec.serial), rec.Status, r.wholePart(rec.serial+suffixEnvelope), r.wholePart(rec.serial+suffixProgress))
 	if withBody {
-		e.Body = bytes.Clone(r.get(r.bodies, rec.serial))
+		// A damaged body is returned too, for a person to look at.
+		body, whole := r.txn.lookUp(r.bodies, rec.serial)
+		if e.Body = bytes.Clone(body); body == nil || !whole {
+			e.Damage |= event.DamagedBody
+		}
 	}
 	return e
 }
 
-func timed(at time.Time, name string) string { return string(stamp(at)) + name }
-
-// ready returns up to limit names whose time in the timeline is not after by.
-func (r *route) ready(line timeline, by time.Time, limit int) []string {
-	var names []string
-	for key := range r.ascend(r.timeline(line), "") {
-		if len(names) >= limit || unstamp(key).After(by) {
-			break
-		}
-		names = append(names, key[stampLen:])
-	}
-	return names
+func (r *route) reschedule(rec record, at time.Time) {
+	r.leave(rec)
+	rec.at = at
+	r.enter(rec)
 }
 
-func (r *route) earliest(line timeline) (at time.Time, name string, ok bool) {
-	if key, ok := r.first(r.timeline(line)); ok {
-		return unstamp(key), key[stampLen:], true
+// leased returns the records of the attempts in flight.
+func (r *route) leased() (records []record) {
+	for _, lease := range r.timeline(leasesLine).ready(time.UnixMicro(math.MaxInt64), math.MaxInt) {
+		if rec, ok := r.loadListed(lease.name); ok {
+			records = append(records, rec)
+		}
 	}
-	return time.Time{}, "", false
+	return records
+}
+
+func (r *route) expireLeases() {
+	for _, rec := range r.leased() {
+		r.reschedule(rec, time.Unix(0, 0))
+	}
 }

@@ -2,19 +2,13 @@ package filestore
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"iter"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 )
-
-// table is a prefix of keys in the data bucket.
-type table string
-
-// routeMetas has each route's meta under its name. A route's own tables start with its name and a zero byte.
-const routeMetas table = "\x00"
 
 // txn reads and changes the data as the journal has left it. Its first failure fails
 // all of it, so that a change is written without a check at every step.
@@ -26,9 +20,9 @@ type txn struct {
 
 	changes []change
 	size    int
-	// dirty asks for the routes' metas to be written, and cleared for a checkpoint.
-	dirty, cleared bool
-	err            error
+	// dirty asks for the routes' metas to be written, and needsCheckpoint for the journal to be emptied.
+	dirty, needsCheckpoint bool
+	err                    error
 }
 
 func (t *txn) check(err error) {
@@ -62,8 +56,19 @@ func (t *txn) routeNames() []string {
 	return names
 }
 
-// get returns nil if there is no such key. The value lasts only as long as the transaction.
-func (t *txn) get(in table, key string) []byte { return t.journal.get(t.data, string(in)+key) }
+// lookUp returns nil if there is no such key. The value lasts only as long as the transaction.
+func (t *txn) lookUp(in table, key string) (value []byte, whole bool) {
+	return t.journal.get(t.data, string(in)+key)
+}
+
+// get is lookUp for a value that the file can't be used without.
+func (t *txn) get(in table, key string) []byte {
+	value, whole := t.lookUp(in, key)
+	if !whole {
+		t.check(errDamagedIndex)
+	}
+	return value
+}
 
 // put keeps the value, which must not change afterwards.
 func (t *txn) put(in table, key string, value []byte) {
@@ -91,8 +96,8 @@ func (t *txn) change(c change) {
 
 func (t *txn) clear() {
 	tx := t.data.Tx()
-	t.check(emptyBucket(tx, bucketData))
-	t.data, t.journal.overlay, t.cleared = tx.Bucket(bucketData), newOverlay(), true
+	t.check(errors.Join(emptyBucket(tx, bucketData), tx.Bucket(bucketInfo).Put(keyCensus, census{}.encode())))
+	t.data, t.journal.overlay, t.needsCheckpoint = tx.Bucket(bucketData), newOverlay(), true
 	clear(t.routes)
 }
 
@@ -117,13 +122,4 @@ func within(in table, keys iter.Seq[string]) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		keys(func(key string) bool { return yield(key[len(in):]) })
 	}
-}
-
-// stamp is a time in a form that sorts.
-func stamp(t time.Time) []byte { return binary.BigEndian.AppendUint64(nil, uint64(t.UnixMicro())) }
-
-const stampLen = 8
-
-func unstamp[Text string | []byte](text Text) time.Time {
-	return time.UnixMicro(int64(binary.BigEndian.Uint64([]byte(text[:stampLen]))))
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -32,13 +31,19 @@ type Options struct {
 
 // Store implements store.Target.
 type Store struct {
-	client   redis.UniversalClient
-	prefix   string
-	replicas int
+	connection
+	writes   *writer
 	sentinel bool
 	now      func() time.Time
 	grace    store.Grace
-	lanes    sync.Map
+}
+
+// connection is how a store reaches Redis.
+type connection struct {
+	// bulk is for large values. Its timeouts are so long that only the caller's deadline counts, which allows for their size.
+	client, bulk redis.UniversalClient
+	prefix       string
+	replicas     int
 }
 
 // Open returns a store without connecting, so that Redis may be down at the start.
@@ -47,10 +52,8 @@ func Open(o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{
-		client: connect(), prefix: cmp.Or(o.Prefix, "hookguard:"), replicas: o.Replicas, now: o.Now,
-		sentinel: strings.Contains(o.URL, "+sentinel://"),
-	}, nil
+	c := connection{client: connect(0), bulk: connect(bulkTimeout), prefix: cmp.Or(o.Prefix, "hookguard:"), replicas: o.Replicas}
+	return &Store{connection: c, writes: &writer{connection: c}, now: o.Now, sentinel: strings.Contains(o.URL, "+sentinel://")}, nil
 }
 
 // Check reports what is wrong with the options, without repeating the URL.
@@ -63,7 +66,11 @@ func (o Options) Check() error {
 var errURL = errors.New("the Redis URL is malformed: write redis://[user:password@]host:port/db, " +
 	"redis+sentinel://host:port?master_name=name or redis+cluster://host:port, with rediss for TLS, and percent-encode the password")
 
-func (o Options) parse() (connect func() redis.UniversalClient, _ error) {
+// bulkTimeout is longer than store.TimeoutFor gives the largest event.
+const bulkTimeout = 20 * time.Minute
+
+// parse returns a function that makes a client. A timeout of 0 leaves those of the URL in place.
+func (o Options) parse() (connect func(timeout time.Duration) redis.UniversalClient, _ error) {
 	u, err := url.Parse(o.URL)
 	if err != nil {
 		return nil, errURL
@@ -84,24 +91,36 @@ func (o Options) parse() (connect func() redis.UniversalClient, _ error) {
 	case "":
 		if c, err := redis.ParseURL(u.String()); err == nil {
 			c.ContextTimeoutEnabled, c.DialerRetries, c.TLSConfig, c.MaintNotificationsConfig = true, 1, o.TLS, quiet
-			return func() redis.UniversalClient { return redis.NewClient(c) }, nil
+			return func(timeout time.Duration) redis.UniversalClient {
+				own := *c
+				own.ReadTimeout, own.WriteTimeout = cmp.Or(timeout, c.ReadTimeout), cmp.Or(timeout, c.WriteTimeout)
+				return redis.NewClient(&own)
+			}, nil
 		}
 	case "sentinel":
 		// A replica's answers may be stale.
 		if c, err := redis.ParseFailoverURL(u.String()); err == nil && c.MasterName != "" && !c.ReplicaOnly && !c.RouteByLatency && !c.RouteRandomly {
 			c.ContextTimeoutEnabled, c.DialerRetries, c.TLSConfig = true, 1, o.TLS
-			return func() redis.UniversalClient { return redis.NewFailoverClient(c) }, nil
+			return func(timeout time.Duration) redis.UniversalClient {
+				own := *c
+				own.ReadTimeout, own.WriteTimeout = cmp.Or(timeout, c.ReadTimeout), cmp.Or(timeout, c.WriteTimeout)
+				return redis.NewFailoverClient(&own)
+			}, nil
 		}
 	case "cluster":
 		if c, err := redis.ParseClusterURL(u.String()); err == nil && !c.ReadOnly && !c.RouteByLatency && !c.RouteRandomly {
 			c.ContextTimeoutEnabled, c.DialerRetries, c.TLSConfig, c.MaintNotificationsConfig = true, 1, o.TLS, quiet
-			return func() redis.UniversalClient { return redis.NewClusterClient(c) }, nil
+			return func(timeout time.Duration) redis.UniversalClient {
+				own := *c
+				own.ReadTimeout, own.WriteTimeout = cmp.Or(timeout, c.ReadTimeout), cmp.Or(timeout, c.WriteTimeout)
+				return redis.NewClusterClient(&own)
+			}, nil
 		}
 	}
 	return nil, errURL
 }
 
 // Close implements store.Store.
-func (s *Store) Close() error { return s.client.Close() }
+func (s *Store) Close() error { return errors.Join(s.client.Close(), s.bulk.Close()) }
 
-func (s *Store) key(route, name string) string { return s.prefix + "{" + route + "}:" + name }
+func (c connection) key(route, name string) string { return c.prefix + "{" + route + "}:" + name }

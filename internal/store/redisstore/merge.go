@@ -14,9 +14,11 @@ type call struct {
 	err      error
 }
 
-// takesMany reports whether a script runs a step for each group of arguments
-// after the time. Its steps share the reading and writing of counters and indexes.
-func takesMany(script *redis.Script) bool { return script == admitScript || script == applyScript }
+// takesMany reports whether a script takes the arguments of several commands in one run,
+// in which they share the reading and writing of counters and indexes.
+func takesMany(script *redis.Script) bool {
+	return script == admitScript.lua || script == applyScript.lua
+}
 
 // merge may reorder commands, as their callers all wait at once.
 func merge(commands []*command) (calls []*call) {

@@ -20,7 +20,7 @@ var roomy = store.Limits{Lease: time.Minute, MaxPending: 100, MaxBytes: 100, Con
 // together makes the calls the steps of one script, in their order.
 func together(t *testing.T, s *Store, calls ...func()) {
 	l := &lane{busy: true}
-	s.lanes.Store("r", l)
+	s.writes.lanes.Store("r", l)
 	var callers sync.WaitGroup
 	for i, call := range calls {
 		callers.Go(call)
@@ -30,12 +30,12 @@ func together(t *testing.T, s *Store, calls ...func()) {
 			return len(l.waiting) > i
 		})
 	}
-	s.drain(l, s.key("r", "barrier"))
+	s.writes.drain(l, s.key("r", "barrier"))
 	callers.Wait()
 }
 
 func arrival(key string) *event.Event {
-	return &event.Event{ID: event.NewID("r", time.Now()), Status: event.Status{State: event.Pending, Token: event.NewToken(), Slot: idempotency.Sum(key)}}
+	return &event.Event{ID: event.NewID("r", time.Now()), Status: event.Status{State: event.Pending, Token: event.NewToken(), KeyHash: idempotency.Sum(key)}}
 }
 
 // admitting wants the event to be "started", "queued", held by the event with the given serial, or refused with the given words.
@@ -60,20 +60,20 @@ func TestMergedStepsSeeEachOther(t *testing.T) {
 	together(t, s, admitting(t, s, a, "started"), admitting(t, s, arrival("a"), a.ID.Serial()), admitting(t, s, a, "started"),
 		admitting(t, s, b, "started"), admitting(t, s, c, "queued"))
 
-	applying := func(e *event.Event, state event.State, slot string, action store.SlotAction, want error) func() {
+	applying := func(e *event.Event, state event.State, key string, action event.KeyAction, want error) func() {
 		next := *e
-		next.State, next.Slot, next.Token = state, idempotency.Sum(slot), event.NewToken()
+		next.State, next.KeyHash, next.Token = state, idempotency.Sum(key), event.NewToken()
 		return func() {
-			_, err := s.Apply(t.Context(), roomy, store.Change{Event: &next, Expect: e.Token, Slot: action, Delay: store.Never, Window: time.Hour})
+			_, err := s.Apply(t.Context(), roomy, store.Change{Event: &next, Expect: e.Token, Key: action, Delay: event.Never, Window: time.Hour})
 			assert.ErrorIs(t, err, want)
 		}
 	}
 	together(t, s,
-		applying(b, event.Pending, "a", store.ClaimSlot, store.ErrSlotTaken),
-		applying(a, event.Dead, "a", store.ReleaseSlot, nil),
-		applying(a, event.Delivered, "a", store.KeepSlot, store.ErrStale),
-		applying(b, event.Delivered, "a", store.ClaimSlot, nil),
-		applying(c, event.Pending, "a", store.ClaimSlot, store.ErrSlotTaken))
+		applying(b, event.Pending, "a", event.ClaimKey, store.ErrKeyTaken),
+		applying(a, event.Dead, "a", event.ReleaseKey, nil),
+		applying(a, event.Delivered, "a", event.KeepKey, store.ErrStale),
+		applying(b, event.Delivered, "a", event.ClaimKey, nil),
+		applying(c, event.Pending, "a", event.ClaimKey, store.ErrKeyTaken))
 	stats, err := s.Stats(t.Context(), "r")
 	require.NoError(t, err)
 	for state, want := range map[event.State]int64{event.Dead: 1, event.Delivered: 1, event.Pending: 1, event.Delivering: 0} {

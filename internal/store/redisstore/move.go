@@ -11,7 +11,14 @@ import (
 	"github.com/hookguard/hookguard/internal/store"
 )
 
-var restoreScript = redis.NewScript(luaSource("restore"))
+type restoreKeyArgs struct {
+	Key string
+	// WindowMs is empty for a key that doesn't expire.
+	WindowMs           string
+	Holder, BareHolder []byte
+}
+
+var restoreKeyScript = newScript[restoreKeyArgs, none]("replies", "restore_key")
 
 // RestoreEntries implements store.Target.
 func (s *Store) RestoreEntries(ctx context.Context, route string, entries []store.Entry) error {
@@ -23,24 +30,29 @@ func (s *Store) RestoreEntries(ctx context.Context, route string, entries []stor
 				_, err = s.Swap(ctx, store.Swap{Key: entry.Key, New: entry.Value, TTL: entry.TTL})
 				return err
 			}
-			ttl := (entry.TTL + time.Millisecond - 1).Milliseconds()
-			_, err = s.write(ctx, route, restoreScript, s.key(route, "k:"+slotName(entry.Key)), []any{"slot", entry.Value, ttl})
+			args := restoreKeyArgs{Key: keyName(entry.Key), Holder: []byte(entry.Value), BareHolder: store.WithoutReply([]byte(entry.Value))}
+			if entry.TTL > 0 {
+				args.WindowMs = milliseconds(entry.TTL + time.Millisecond - 1)
+			}
+			_, _, err = restoreKeyScript.change(ctx, s, route, args)
 			return err
 		})
 	}
 	return writes.Wait()
 }
 
+var restoreReviewsScript = redis.NewScript(luaSource("restore_reviews"))
+
 // RestoreReviews implements store.Target.
 func (s *Store) RestoreReviews(ctx context.Context, route string, reviews []event.Review) error {
-	args := []any{"reviews"}
+	var args []any
 	for _, review := range reviews {
-		encoded, err := store.Change{Review: &review}.EncodeReview()
+		encoded, err := store.EncodeReview(review)
 		if err != nil {
 			return err
 		}
 		args = append(args, encoded)
 	}
-	_, err := s.write(ctx, route, restoreScript, s.key(route, "reviews"), args)
+	_, err := s.writes.run(ctx, route, restoreReviewsScript, s.key(route, "reviews"), args)
 	return err
 }

@@ -45,16 +45,23 @@ type lane struct {
 	busy    bool
 }
 
-// write runs a script that changes a route's keys, or for the route "" one record.
-func (s *Store) write(ctx context.Context, route string, script *redis.Script, key string, args []any) (*redis.Cmd, error) {
+// writer sends the scripts that change something, and waits for the replicas.
+type writer struct {
+	connection
+	// lanes has a *lane for each route.
+	lanes sync.Map
+}
+
+// run runs a script that changes a route's keys, or for the route "" one record.
+func (w *writer) run(ctx context.Context, route string, script *redis.Script, key string, args []any) (*redis.Cmd, error) {
 	c := &command{ctx: ctx, script: script, key: key, args: args, done: make(chan struct{})}
 	switch {
 	case route == "":
-		s.send(ctx, s.key(key, "barrier"), []*command{c}) // on the record's shard, and under the prefix that an ACL allows
+		w.send(ctx, w.client, w.key(key, "barrier"), []*command{c}) // on the record's shard, and under the prefix that an ACL allows
 	case size(args) > maxSharedBytes:
-		s.send(ctx, s.key(route, "barrier"), []*command{c})
+		w.send(ctx, w.bulk, w.key(route, "barrier"), []*command{c})
 	default:
-		s.enqueue(route, c)
+		w.enqueue(route, c)
 	}
 	select {
 	case <-c.done:
@@ -76,24 +83,24 @@ func size(args []any) (total int) {
 	return total
 }
 
-func (s *Store) enqueue(route string, c *command) {
-	stored, ok := s.lanes.Load(route)
+func (w *writer) enqueue(route string, c *command) {
+	stored, ok := w.lanes.Load(route)
 	if !ok {
-		stored, _ = s.lanes.LoadOrStore(route, new(lane))
+		stored, _ = w.lanes.LoadOrStore(route, new(lane))
 	}
 	l := stored.(*lane)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.waiting = append(l.waiting, c); !l.busy {
 		l.busy = true
-		go s.drain(l, s.key(route, "barrier"))
+		go w.drain(l, w.key(route, "barrier"))
 	}
 }
 
-func (s *Store) drain(l *lane, barrier string) {
+func (w *writer) drain(l *lane, barrier string) {
 	for commands := l.take(); len(commands) > 0; commands = l.take() {
 		ctx, cancel := context.WithTimeout(context.Background(), pipelineTimeout)
-		s.send(ctx, barrier, commands)
+		w.send(ctx, w.client, barrier, commands)
 		cancel()
 	}
 }
@@ -113,12 +120,12 @@ func (l *lane) take() (commands []*command) {
 	return commands
 }
 
-func (s *Store) send(ctx context.Context, barrier string, commands []*command) {
-	s.run(ctx, barrier, merge(commands))
+func (w *writer) send(ctx context.Context, client redis.UniversalClient, barrier string, commands []*command) {
+	w.runCalls(ctx, client, barrier, merge(commands))
 }
 
-func (s *Store) run(ctx context.Context, barrier string, calls []*call) {
-	s.pipe(ctx, barrier, calls, (*redis.Script).EvalSha)
+func (w *writer) runCalls(ctx context.Context, client redis.UniversalClient, barrier string, calls []*call) {
+	w.pipe(ctx, client, barrier, calls, (*redis.Script).EvalSha)
 	var unknown, apart []*call
 	for _, c := range calls {
 		if c.err != nil && redis.HasErrorPrefix(c.err, "NOSCRIPT") {
@@ -126,7 +133,7 @@ func (s *Store) run(ctx context.Context, barrier string, calls []*call) {
 		}
 	}
 	if len(unknown) > 0 {
-		s.pipe(ctx, barrier, unknown, (*redis.Script).Eval)
+		w.pipe(ctx, client, barrier, unknown, (*redis.Script).Eval)
 	}
 	for _, c := range calls {
 		if !c.refusedTogether() {
@@ -138,19 +145,19 @@ func (s *Store) run(ctx context.Context, barrier string, calls []*call) {
 		}
 	}
 	if len(apart) > 0 {
-		s.run(ctx, barrier, apart)
+		w.runCalls(ctx, client, barrier, apart)
 	}
 }
 
 type evaluator func(*redis.Script, context.Context, redis.Scripter, []string, ...any) *redis.Cmd
 
-func (s *Store) pipe(ctx context.Context, barrier string, calls []*call, eval evaluator) {
+func (w *writer) pipe(ctx context.Context, client redis.UniversalClient, barrier string, calls []*call, eval evaluator) {
 	var (
-		node redis.Cmdable = s.client
+		node redis.Cmdable = client
 		err  error
 	)
-	cluster, clustered := s.client.(*redis.ClusterClient)
-	if clustered && s.replicas > 0 {
+	cluster, clustered := client.(*redis.ClusterClient)
+	if clustered && w.replicas > 0 {
 		// WAIT names no key, and counts only for its own connection.
 		node, err = cluster.MasterForKey(ctx, barrier)
 	}
@@ -160,7 +167,7 @@ func (s *Store) pipe(ctx context.Context, barrier string, calls []*call, eval ev
 			first := c.commands[0]
 			c.result = eval(first.script, ctx, pipe, []string{first.key}, c.args()...)
 		}
-		err = s.exec(ctx, pipe, barrier)
+		err = w.exec(ctx, pipe, barrier)
 	}
 	for _, c := range calls {
 		if c.err = err; c.result != nil && c.result.Err() != nil {
@@ -173,12 +180,12 @@ func (s *Store) pipe(ctx context.Context, barrier string, calls []*call, eval ev
 }
 
 // exec returns an error that fails every command, whatever its own reply.
-func (s *Store) exec(ctx context.Context, pipe redis.Pipeliner, barrier string) error {
+func (w *writer) exec(ctx context.Context, pipe redis.Pipeliner, barrier string) error {
 	var fence, wait *redis.Cmd
-	if s.replicas > 0 {
+	if w.replicas > 0 {
 		// A script that wrote nothing may have read a claim that no replica has yet.
 		fence = pipe.Eval(ctx, barrierSource, []string{barrier})
-		wait = pipe.Do(ctx, "WAIT", s.replicas, replicaTimeout.Milliseconds())
+		wait = pipe.Do(ctx, "WAIT", w.replicas, replicaTimeout.Milliseconds())
 	}
 	// A reply from Redis concerns one command only.
 	if _, err := pipe.Exec(ctx); err != nil && !errors.As(err, new(redis.Error)) {
@@ -188,8 +195,8 @@ func (s *Store) exec(ctx context.Context, pipe redis.Pipeliner, barrier string) 
 		return nil
 	}
 	reached, err := wait.Int()
-	if err = cmp.Or(fence.Err(), err); err == nil && reached < s.replicas {
-		err = fmt.Errorf("%d of %d replicas confirmed the write in time", reached, s.replicas)
+	if err = cmp.Or(fence.Err(), err); err == nil && reached < w.replicas {
+		err = fmt.Errorf("%d of %d replicas confirmed the write in time", reached, w.replicas)
 	}
 	return err
 }

@@ -3,8 +3,12 @@ package redisstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
@@ -23,92 +27,109 @@ func (s *Store) Routes(ctx context.Context) ([]string, error) {
 }
 
 // Holder implements store.Store.
-func (s *Store) Holder(ctx context.Context, route string, slot idempotency.Digest) (*event.Holder, error) {
-	record, err := s.get(ctx, s.key(route, "k:"+slotName(slot)))
-	if record == "" {
+func (s *Store) Holder(ctx context.Context, route string, key idempotency.Digest) (*event.Holder, error) {
+	holder, err := s.get(ctx, s.key(route, "k:"+keyName(key)))
+	if holder == "" {
 		return nil, err
 	}
-	return event.DecodeHolder(record)
+	return event.DecodeHolder(holder), nil
 }
+
+type getArgs struct{ Serial string }
+
+var getScript = newScript[getArgs, none]("read", "get")
 
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, id event.ID) (*event.Event, error) {
-	r, err := s.read(ctx, getScript, id.Route(), id.Serial())
+	_, events, err := getScript.read(ctx, s, id.Route(), getArgs{Serial: id.Serial()})
 	if err != nil {
 		return nil, err
 	}
-	stored, err := decodeEvent(id, r.list(1))
-	return stored.Event, err
+	found := foundEvents.decode(events.list(0))
+	if found.BodyApart {
+		// A body never changes, so it needs no script.
+		found.Body, err = s.bulk.HGet(ctx, s.key(id.Route(), "e:"+id.Serial()), "body").Bytes()
+	}
+	switch {
+	case errors.Is(err, redis.Nil):
+		return nil, store.ErrNotFound
+	case err != nil:
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	return found.event(id.Route()), nil
 }
 
 func stateIndex(state event.State) string       { return "in:" + string(state) }
 func causeIndex(cause retrypolicy.Cause) string { return "in:dead:" + string(cause) }
 
+// pageArgs select the members of a sorted set that are Prefix and a serial.
+type pageArgs struct {
+	Index, Prefix, From, Before string
+	Limit                       int
+}
+
+func pageOf(index string, q store.Query) pageArgs {
+	return pageArgs{Index: index, From: q.From, Before: cmp.Or(q.Before, "~"), Limit: q.Limit}
+}
+
+var listScript = newScript[pageArgs, none]("read", "list")
+
 // List implements store.Store.
-func (s *Store) List(ctx context.Context, q store.Query) ([]*event.Event, error) {
-	index, prefix := stateIndex(q.State), ""
+func (s *Store) List(ctx context.Context, q store.Query) (events []*event.Event, _ error) {
+	page := pageOf(stateIndex(q.State), q)
 	switch {
 	case q.Key != "":
-		index, prefix = "keys", store.KeyTag(q.Key)
+		page.Index, page.Prefix = "keys", store.KeyTag(q.Key)
 	case q.Cause != "":
-		index = causeIndex(q.Cause)
+		page.Index = causeIndex(q.Cause)
 	}
-	r, err := s.read(ctx, listScript, q.Route, index, prefix, q.From, cmp.Or(q.Before, "~"), q.Limit)
-	if err != nil {
-		return nil, err
+	_, found, err := listScript.read(ctx, s, q.Route, page)
+	for i := range found {
+		events = append(events, foundEvents.decode(found.list(i)).event(q.Route))
 	}
-	var events []*event.Event
-	for i := 1; i < len(r); i += 2 {
-		stored, err := decodeEvent(event.JoinID(q.Route, r.text(i)), r.list(i+1))
-		if err != nil {
-			return nil, err
-		}
-		events = append(events, stored.Event)
-	}
-	return events, nil
+	return events, err
 }
+
+var reviewsScript = newScript[pageArgs, none]("reviews")
+
+// Reviews implements store.Store.
+func (s *Store) Reviews(ctx context.Context, q store.Query) (reviews []event.Review, _ error) {
+	_, stored, err := reviewsScript.read(ctx, s, q.Route, pageOf("reviews", q))
+	for i := range stored {
+		reviews = append(reviews, store.DecodeReview([]byte(stored.text(i))))
+	}
+	return reviews, err
+}
+
+type statsResult struct {
+	Bytes, ReplyBytes   int64
+	OldestDue           time.Duration
+	Paused, BreakerOpen bool
+}
+
+var statsScript = newScript[none, statsResult]("stats")
 
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
-	var indexes []any
-	for _, state := range event.States {
-		indexes = append(indexes, stateIndex(state))
-	}
-	for _, cause := range event.Causes {
-		indexes = append(indexes, causeIndex(cause))
-	}
-	r, err := s.read(ctx, statsScript, route, indexes...)
+	r, indexes, err := statsScript.read(ctx, s, route, none{})
 	if err != nil {
 		return store.Stats{}, err
 	}
 	stats := store.Stats{
 		States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{},
-		Bytes: r.number(1), OldestDue: r.duration(2), Paused: r.flag(3), BreakerOpen: r.flag(4),
+		Bytes: r.Bytes, ReplyBytes: r.ReplyBytes, OldestDue: r.OldestDue, Paused: r.Paused, BreakerOpen: r.BreakerOpen,
 	}
-	sizes := r[5:]
-	for i, state := range event.States {
-		stats.States[state] = sizes.number(i)
+	sizes := map[string]int64{}
+	for i := range indexes {
+		sizes[indexes.list(i).text(0)] = indexes.list(i).number(1)
 	}
-	for i, cause := range event.Causes {
-		if n := sizes.number(len(event.States) + i); n > 0 {
+	for _, state := range event.States {
+		stats.States[state] = sizes[stateIndex(state)]
+	}
+	for _, cause := range event.Causes {
+		if n := sizes[causeIndex(cause)]; n > 0 {
 			stats.Causes[cause] = n
 		}
 	}
 	return stats, nil
-}
-
-// Reviews implements store.Store.
-func (s *Store) Reviews(ctx context.Context, q store.Query) ([]event.Review, error) {
-	r, err := s.read(ctx, reviewsScript, q.Route, q.From, cmp.Or(q.Before, "~"), q.Limit)
-	if err != nil {
-		return nil, err
-	}
-	stored := r.list(1)
-	reviews := make([]event.Review, len(stored))
-	for i := range stored {
-		if reviews[i], err = store.DecodeReview([]byte(stored.text(i))); err != nil {
-			return nil, err
-		}
-	}
-	return reviews, nil
 }

@@ -13,7 +13,7 @@ import (
 
 var swapScript = redis.NewScript(luaSource("swap"))
 
-func (s *Store) recordKey(key idempotency.Digest) string { return s.prefix + "record:" + slotName(key) }
+func (s *Store) recordKey(key idempotency.Digest) string { return s.prefix + "record:" + keyName(key) }
 
 // Load implements store.Records.
 func (s *Store) Load(ctx context.Context, key idempotency.Digest) (string, error) {
@@ -31,7 +31,7 @@ func (s *Store) get(ctx context.Context, key string) (string, error) {
 
 // Swap implements store.Records.
 func (s *Store) Swap(ctx context.Context, swap store.Swap) (string, error) {
-	result, err := s.write(ctx, "", swapScript, s.recordKey(swap.Key), []any{swap.Old, swap.New, max(swap.TTL.Milliseconds(), 1), swap.Refusable})
+	result, err := s.writes.run(ctx, "", swapScript, s.recordKey(swap.Key), []any{swap.Old, swap.New, max(swap.TTL.Milliseconds(), 1), swap.Claim})
 	if err != nil {
 		return "", err
 	}

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/storetest"
@@ -31,6 +33,79 @@ func TestConformance(t *testing.T) {
 	}
 }
 
+type damager struct {
+	*testing.T
+	*Store
+}
+
+func (d damager) DamagePart(id event.ID, part event.Damage) {
+	key := d.key(id.Route(), "e:"+id.Serial())
+	if field := map[event.Damage]string{event.DamagedStatus: "status", event.DamagedEnvelope: "envelope", event.DamagedProgress: "progress"}[part]; field != "" {
+		require.NoError(d, d.client.HSet(d.Context(), key, field, "junk").Err())
+	} else {
+		require.NoError(d, d.client.HDel(d.Context(), key, "body").Err())
+	}
+}
+
+func (d damager) DamageKey(route string, key idempotency.Digest) {
+	require.NoError(d, d.client.Set(d.Context(), d.key(route, "k:"+keyName(key)), "junk", 0).Err())
+}
+
+func TestDamage(t *testing.T) {
+	server := testkit.StartRedis(t)
+	storetest.RunDamage(t, func(t *testing.T, now func() time.Time) (store.Store, storetest.Damager) {
+		s := open(t, Options{URL: server.URL(), Now: now})
+		return s, damager{t, s}
+	})
+}
+
+func TestDamagedCountersAreCountedAgainAndAnEvictedEventIsNoticed(t *testing.T) {
+	s, ctx := open(t, Options{URL: testkit.StartRedis(t).URL()}), t.Context()
+	kept, evicted := arrival("kept"), arrival("evicted")
+	kept.Size = 7
+	for _, e := range []*event.Event{kept, evicted} {
+		_, err := s.Admit(ctx, roomy, store.Admission{Event: e})
+		require.NoError(t, err)
+	}
+	require.NoError(t, s.client.HSet(ctx, s.key("r", "meta"), "counters", "junk").Err())
+	require.NoError(t, s.client.Del(ctx, s.key("r", "e:"+evicted.ID.Serial())).Err())
+	batch, err := s.Lease(ctx, roomy, store.Want{Route: "r", Token: "t", Jobs: store.PerTask{event.AttemptTask: 2}})
+	require.NoError(t, err)
+	require.Len(t, batch.Jobs, 2)
+	for _, job := range batch.Jobs {
+		require.Equal(t, job.Event.ID == evicted.ID, job.Event.Damage.Unsendable())
+	}
+	stats, err := s.Stats(ctx, "r")
+	require.NoError(t, err)
+	require.EqualValues(t, 7, stats.Bytes)
+}
+
+// Instances of the release before the index of failed events share the format.
+func TestDeadLettersOfAnEarlierReleaseAreIndexed(t *testing.T) {
+	s, ctx := open(t, Options{URL: testkit.StartRedis(t).URL()}), t.Context()
+	end := func(key string, state event.State, action event.KeyAction) event.ID {
+		e := arrival(key)
+		_, err := s.Admit(ctx, roomy, store.Admission{Event: e})
+		require.NoError(t, err)
+		next := *e
+		next.State, next.Token = state, event.NewToken()
+		_, err = s.Apply(ctx, roomy, store.Change{Event: &next, Expect: e.Token, Key: action, Delay: event.Never, Window: time.Hour})
+		require.NoError(t, err)
+		return e.ID
+	}
+	letters := []event.ID{end("copied before", event.Dead, event.ReleaseKey), end("copied after", event.Dead, event.ReleaseKey)}
+	require.NoError(t, s.client.Del(ctx, s.key("r", "failed")).Err())
+	end("copied before", event.Delivered, event.KeepKey)
+	_, err := s.Lease(ctx, roomy, store.Want{Route: "r"})
+	require.NoError(t, err)
+	end("copied after", event.Delivered, event.KeepKey)
+	for _, id := range letters {
+		e, err := s.Get(ctx, id)
+		require.NoError(t, err)
+		require.True(t, e.Superseded, e.ID)
+	}
+}
+
 func TestANewerFormatIsRefused(t *testing.T) {
 	s := open(t, Options{URL: testkit.StartRedis(t).URL()})
 	require.NoError(t, s.client.HSet(t.Context(), s.key("r", "meta"), "format", 99).Err())
@@ -44,7 +119,7 @@ func TestALeaseWhoseReplyWasLostIsFoundAfterALongOutage(t *testing.T) {
 	_, err := s.Admit(t.Context(), limits, store.Admission{Event: &event.Event{ID: event.NewID("r", time.Now()), Status: event.Status{State: event.Pending}}})
 	require.NoError(t, err)
 	for _, repeated := range []bool{false, true} {
-		batch, err := s.Lease(t.Context(), limits, store.Want{Route: "r", Token: "t", Attempts: 1, Repeated: repeated})
+		batch, err := s.Lease(t.Context(), limits, store.Want{Route: "r", Token: "t", Jobs: store.PerTask{event.AttemptTask: 1}, Repeated: repeated})
 		require.NoError(t, err)
 		require.Len(t, batch.Jobs, 1)
 		require.NoError(t, s.client.Del(t.Context(), s.key("r", "batch:t")).Err())
@@ -114,7 +189,7 @@ func TestADefaultUserWithoutPermissionsIsARisk(t *testing.T) {
 		if c.want == "" {
 			require.Empty(t, risks)
 		} else {
-			require.Contains(t, strings.Join(risks, "\n"), c.want)
+			require.Contains(t, fmt.Sprint(risks), c.want)
 		}
 	}
 }

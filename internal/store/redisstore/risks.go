@@ -8,10 +8,12 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/hookguard/hookguard/internal/store"
 )
 
 // Risks implements store.Configurable.
-func (s *Store) Risks(ctx context.Context) (risks []string, err error) {
+func (s *Store) Risks(ctx context.Context) (risks []store.Risk, err error) {
 	var mu sync.Mutex
 	check := func(ctx context.Context, node *redis.Client) error {
 		found, err := s.risksOf(ctx, node)
@@ -25,11 +27,11 @@ func (s *Store) Risks(ctx context.Context) (risks []string, err error) {
 	} else {
 		err = check(ctx, s.client.(*redis.Client))
 	}
-	slices.Sort(risks)
+	slices.SortFunc(risks, func(a, b store.Risk) int { return strings.Compare(a.What, b.What) })
 	return slices.Compact(risks), err
 }
 
-func (s *Store) risksOf(ctx context.Context, node *redis.Client) (risks []string, _ error) {
+func (s *Store) risksOf(ctx context.Context, node *redis.Client) (risks []store.Risk, _ error) {
 	// INFO, because managed services often forbid CONFIG.
 	info, err := node.Info(ctx).Result()
 	if err != nil {
@@ -37,30 +39,30 @@ func (s *Store) risksOf(ctx context.Context, node *redis.Client) (risks []string
 	}
 	has := func(line string) bool { return strings.Contains(info, "\n"+line+"\r") }
 	if !has("maxmemory_policy:noeviction") && !has("maxmemory:0") {
-		risks = append(risks, "Redis may evict events and keys when it is full: set maxmemory-policy noeviction")
+		risks = append(risks, store.Risk{What: "Redis may evict events and keys when it is full", Fix: "set maxmemory-policy noeviction"})
 	}
 	if has("aof_enabled:0") {
-		risks = append(risks, "Redis has no append-only file, so a crash loses every event since its last snapshot: set appendonly yes")
+		risks = append(risks, store.Risk{What: "Redis has no append-only file, so a crash loses every event since its last snapshot", Fix: "set appendonly yes"})
 	} else {
 		if fsync, _ := node.ConfigGet(ctx, "appendfsync").Result(); fsync["appendfsync"] == "no" {
-			risks = append(risks, "Redis leaves fsync to the kernel, so a power cut can lose half a minute of events: set appendfsync everysec or always")
+			risks = append(risks, store.Risk{What: "Redis leaves fsync to the kernel, so a power cut can lose half a minute of events", Fix: "set appendfsync everysec or always"})
 		}
 		risks = append(risks, s.replayRisks(ctx, node)...)
 	}
 	if s.replicas == 0 && (s.sentinel || !has("connected_slaves:0")) {
-		risks = append(risks, "A failover loses what the replica has not yet received: set wait_replicas")
+		risks = append(risks, store.Risk{What: "A failover loses what the replica has not yet received", Fix: "set wait_replicas"})
 	}
 	return risks, nil
 }
 
 // replayRisks checks the default user, as whom Redis 7 replays the writes of scripts from its append-only file.
-func (s *Store) replayRisks(ctx context.Context, node *redis.Client) []string {
+func (s *Store) replayRisks(ctx context.Context, node *redis.Client) []store.Risk {
 	const loss = "which makes some versions drop events when they restart"
 	switch verdict, err := node.ACLDryRun(ctx, "default", "SET", s.prefix+"routes", "").Result(); {
 	case redis.IsPermissionError(err):
-		return []string{"Redis won't say whether its default user lacks permissions, " + loss + ": give hookguard's user +acl|dryrun"}
+		return []store.Risk{{What: "Redis won't say whether its default user lacks permissions, " + loss, Fix: "give hookguard's user +acl|dryrun"}}
 	case err == nil && verdict != "OK":
-		return []string{"Redis's default user lacks permissions, " + loss + ": give it ~* &* +@all, even if it is off"}
+		return []store.Risk{{What: "Redis's default user lacks permissions, " + loss, Fix: "give it ~* &* +@all, even if it is off"}}
 	}
 	return nil
 }

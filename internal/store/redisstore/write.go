@@ -2,11 +2,11 @@ package redisstore
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"time"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/retrypolicy"
@@ -20,80 +20,150 @@ func (s *Store) Register(ctx context.Context, route string) error {
 	return nil
 }
 
+type admitArgs struct {
+	Serial, Key, ConflictKey, Token, KeyTag string
+	State                                   event.State
+	Cause                                   retrypolicy.Cause
+	Path                                    idempotency.Digest
+	Task                                    event.Task
+	Start, Claims, Superseded               bool
+	Size, MaxPending, MaxDead, MaxBytes     int64
+	Concurrency, Threshold                  int
+	Lease, StartEvery                       time.Duration
+	Holder, Envelope, Progress, Body        []byte
+}
+
+type admitResult struct {
+	Started, Blocked bool
+	Queue            time.Duration
+	Holder           []byte
+}
+
+var admitScript = newScript[admitArgs, admitResult]("admit")
+
 // Admit implements store.Store.
 func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (store.Admitted, error) {
 	e := a.Event
-	progress, err := json.Marshal(&e.Progress)
+	progress, err := e.EncodeProgress()
 	if err != nil {
 		return store.Admitted{}, err
 	}
-	head := pack(e.ID.Serial(), slotName(e.Slot), slotName(e.SideSlot()), string(e.State), string(e.Cause), e.Token, store.KeyTag(e.Key)).
-		digest(e.Path).flag(a.Start).flag(!a.NoClaim).
-		numbers(e.Size, micros(l.Lease), l.MaxPending, l.MaxDead, l.MaxBytes, int64(l.Concurrency), micros(l.StartEvery), int64(l.Breaker.Threshold))
-	r, err := s.change(ctx, admitScript, e.ID.Route(), head, e.Holder(nil).Encode(), e.Envelope.Encode(), progress, e.Body)
-	if err != nil {
-		return store.Admitted{}, err
+	r, _, err := admitScript.change(ctx, s, e.ID.Route(), admitArgs{
+		Serial: e.ID.Serial(), Key: keyName(e.KeyHash), ConflictKey: keyName(e.ConflictHash()), Token: e.Token, KeyTag: store.KeyTag(e.Key),
+		State: e.State, Cause: e.Cause, Path: e.Path, Task: e.Task(), Start: a.Start, Claims: !a.NoClaim, Superseded: e.Superseded,
+		Size: e.Size, MaxPending: l.MaxPending, MaxDead: l.MaxDead, MaxBytes: l.MaxBytes,
+		Concurrency: l.Concurrency, Threshold: l.Breaker.Threshold, Lease: l.Lease, StartEvery: l.StartEvery,
+		Holder: e.Holder(nil).Encode(), Envelope: e.Envelope.Encode(), Progress: progress, Body: e.Body,
+	})
+	if r.Holder != nil {
+		return store.Admitted{Holder: event.DecodeHolder(string(r.Holder))}, nil
 	}
-	if r.text(0) == "held" {
-		holder, err := event.DecodeHolder(r.text(1))
-		return store.Admitted{Holder: holder}, err
-	}
-	return store.Admitted{Started: r.flag(1), Blocked: r.flag(2), Queue: r.duration(3)}, nil
+	return store.Admitted{Started: r.Started, Blocked: r.Blocked, Queue: r.Queue}, err
 }
+
+type leaseArgs struct {
+	Token                                 string
+	Repeated                              bool
+	Attempts, Triages, Alerts, OnFailures int
+	Concurrency, Threshold                int
+	Cutoff, MaxReplyBytes                 int64
+	Lease, StartEvery                     time.Duration
+}
+
+type leaseResult struct {
+	Next time.Duration
+	Now  int64
+}
+
+var leaseScript = newScript[leaseArgs, leaseResult]("read", "replies", "lease")
 
 // Lease implements store.Store.
 func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.Batch, error) {
-	r, err := s.change(ctx, leaseScript, w.Route,
-		w.Token, w.Attempts, w.Chores, s.grace.Cutoff(w.Route, l.Lease).UnixMicro(), w.Repeated,
-		micros(l.Lease), l.Concurrency, micros(l.StartEvery), l.Breaker.Threshold)
+	r, events, err := leaseScript.change(ctx, s, w.Route, leaseArgs{
+		Token: w.Token, Repeated: w.Repeated,
+		Attempts: w.Jobs[event.AttemptTask], Triages: w.Jobs[event.TriageTask], Alerts: w.Jobs[event.AlertTask], OnFailures: w.Jobs[event.OnFailureTask],
+		Concurrency: l.Concurrency, Threshold: l.Breaker.Threshold, Cutoff: s.grace.Cutoff(w.Route, l.Lease).UnixMicro(),
+		MaxReplyBytes: l.ReplyBytes, Lease: l.Lease, StartEvery: l.StartEvery,
+	})
+	s.grace.Observe(w.Route, err)
 	if err != nil {
-		s.grace.Lost(w.Route)
 		return store.Batch{}, err
 	}
-	s.grace.Reached(w.Route, l.Lease, time.UnixMicro(r.number(2)))
-	batch := store.Batch{Next: r.duration(1)}
-	for i := 3; i < len(r); i += 3 {
-		job, err := decodeEvent(event.JoinID(w.Route, r.text(i)), r.list(i+1))
-		if err != nil {
-			return store.Batch{}, err
-		}
-		job.Probe = r.flag(i + 2)
-		batch.Jobs = append(batch.Jobs, job)
+	s.grace.Reached(w.Route, l.Lease, time.UnixMicro(r.Now))
+	batch := store.Batch{Next: r.Next}
+	for i := range events {
+		found := foundEvents.decode(events.list(i))
+		batch.Jobs = append(batch.Jobs, store.Job{Event: found.event(w.Route), Task: found.Task, Unread: found.Unread, Expired: found.Expired, Probe: found.Probe})
 	}
 	return batch, nil
 }
 
+type renewArgs struct {
+	Serial, Token string
+	Lease         time.Duration
+}
+
+var renewScript = newScript[renewArgs, none]("renew")
+
 // Renew implements store.Store.
 func (s *Store) Renew(ctx context.Context, l store.Limits, id event.ID, token string) error {
-	_, err := s.change(ctx, renewScript, id.Route(), id.Serial(), token, micros(l.Lease))
+	_, _, err := renewScript.change(ctx, s, id.Route(), renewArgs{Serial: id.Serial(), Token: token, Lease: l.Lease})
+	s.grace.Observe(id.Route(), err)
 	return err
 }
 
+type applyArgs struct {
+	Serial, Key, Expect, Token, WindowMs string
+	// RelatedKey is set if the change supersedes dead letters.
+	RelatedKey                                 string
+	State                                      event.State
+	Cause                                      retrypolicy.Cause
+	Signal                                     retrypolicy.Signal
+	Path                                       idempotency.Digest
+	KeyAction                                  event.KeyAction
+	Task                                       event.Task
+	Unrouted, Forget                           bool
+	AttemptCount, Threshold                    int
+	MaxHistory, MaxHistoryBytes, MaxReplyBytes int64
+	Delay, Cooldown, DownCooldown              time.Duration
+	// BareHolder is Holder without its reply, or empty if that reply is small.
+	Holder, BareHolder, Progress, Review []byte
+}
+
+type applyResult struct{ Forgotten, Scheduled bool }
+
+var applyScript = newScript[applyArgs, applyResult]("replies", "apply")
+
 // Apply implements store.Store.
 func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (store.Applied, error) {
+	encoded, err := c.Encode()
+	if err != nil {
+		return store.Applied{}, err
+	}
 	e := c.Event
-	progress, err := json.Marshal(&e.Progress)
-	if err != nil {
-		return store.Applied{}, err
+	args := applyArgs{
+		Serial: e.ID.Serial(), Key: keyName(e.KeyHash), Expect: c.Expect, Token: e.Token, WindowMs: milliseconds(c.Window),
+		State: e.State, Cause: e.Cause, Signal: c.Signal, Path: e.Path, KeyAction: c.Key, Task: e.Task(), Unrouted: e.Unrouted, Forget: c.Forget,
+		AttemptCount: e.AttemptCount, Threshold: l.Breaker.Threshold, MaxHistory: l.History, MaxHistoryBytes: l.HistoryBytes, MaxReplyBytes: l.ReplyBytes,
+		Delay: c.Delay, Cooldown: l.Breaker.Cooldown, DownCooldown: min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval),
+		Holder: encoded.Holder, BareHolder: store.WithoutReply(encoded.Holder), Progress: encoded.Progress, Review: encoded.Review,
 	}
-	review, err := c.EncodeReview()
-	if err != nil {
-		return store.Applied{}, err
+	if related, ok := c.Supersedes(); ok {
+		args.RelatedKey = keyName(related)
 	}
-	window := strconv.FormatInt(max(c.Window.Milliseconds(), 1), 10)
-	head := pack(e.ID.Serial(), slotName(e.Slot), c.Expect, e.Token, string(e.State), string(e.Cause), string(c.Signal), window).
-		digest(e.Path).flag(e.Unrouted).flag(c.Forget).
-		numbers(int64(e.Tries), int64(c.Slot), micros(c.Delay), l.History, l.HistoryBytes,
-			int64(l.Breaker.Threshold), micros(l.Breaker.Cooldown), micros(min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval)))
-	r, err := s.change(ctx, applyScript, e.ID.Route(), head, e.Holder(c.Reply).Encode(), progress, review)
-	if err != nil {
-		return store.Applied{}, err
-	}
-	return store.Applied{Forgotten: r.flag(1), Scheduled: r.flag(2)}, nil
+	r, _, err := applyScript.change(ctx, s, e.ID.Route(), args)
+	return store.Applied(r), err
 }
+
+// milliseconds is an expiry as Redis takes it. It goes as text, which Lua is slow to make of a number.
+func milliseconds(d time.Duration) string { return strconv.FormatInt(max(d.Milliseconds(), 1), 10) }
+
+type pauseArgs struct{ Paused bool }
+
+var pauseScript = newScript[pauseArgs, none]("pause")
 
 // SetPaused implements store.Store.
 func (s *Store) SetPaused(ctx context.Context, route string, paused bool) error {
-	_, err := s.change(ctx, pauseScript, route, paused)
+	_, _, err := pauseScript.change(ctx, s, route, pauseArgs{Paused: paused})
 	return err
 }

@@ -16,7 +16,7 @@ var claimCases = map[string]func(*fixture){
 	"an-event-comes-back-whole": func(f *fixture) {
 		e := f.event("k\xff{x}")
 		e.Record(event.Attempt{At: f.now(), Outcome: retrypolicy.Failed, Error: "é"})
-		e.Tries = 0
+		e.AttemptCount = 0
 		f.admit(e, false)
 		got, err := f.store.Get(f.Context(), e.ID)
 		f.NoError(err)
@@ -63,38 +63,38 @@ var claimCases = map[string]func(*fixture){
 	},
 
 	"a-dead-event-keeps-or-releases-its-key": func(f *fixture) {
-		f.kill(f.started("kept"), retrypolicy.CauseExhausted, store.KeepSlot)
-		released := f.kill(f.started("released"), retrypolicy.CauseRejected, store.ReleaseSlot)
+		f.kill(f.started("kept"), retrypolicy.CauseExhausted, event.KeepKey)
+		released := f.kill(f.started("released"), retrypolicy.CauseRejected, event.ReleaseKey)
 		f.advance(1000 * time.Hour)
 		f.NotNil(f.holder("kept"))
 
 		successor := f.started("released")
-		_, err := f.tryMove(released, event.Pending, store.Change{Slot: store.ClaimSlot})
-		f.ErrorIs(err, store.ErrSlotTaken)
-		f.move(released, event.Dead, store.Change{Slot: store.ReleaseSlot, Delay: store.Never})
-		f.Equal(successor.ID.Serial(), f.holder("released").Serial, "only the holder can release a slot")
+		_, err := f.tryMove(released, event.Pending, store.Change{Key: event.ClaimKey})
+		f.ErrorIs(err, store.ErrKeyTaken)
+		f.move(released, event.Dead, store.Change{Key: event.ReleaseKey, Delay: event.Never})
+		f.Equal(successor.ID.Serial(), f.holder("released").Serial, "only the holder can release a key")
 
 		f.move(successor, event.Triaging, store.Change{Forget: true})
-		f.move(released, event.Pending, store.Change{Slot: store.ClaimSlot})
+		f.move(released, event.Pending, store.Change{Key: event.ClaimKey})
 		f.Equal(released.ID.Serial(), f.holder("released").Serial)
 	},
 
-	"an-event-moves-to-another-slot": func(f *fixture) {
-		e := f.kill(f.started("old"), event.CauseConflict, store.KeepSlot)
-		e.Slot = idempotency.Sum("new")
-		f.move(e, event.Pending, store.Change{Slot: store.ClaimSlot, Window: 20 * time.Millisecond})
+	"an-event-moves-to-another-key": func(f *fixture) {
+		e := f.kill(f.started("old"), event.CauseConflict, event.KeepKey)
+		e.KeyHash = idempotency.Sum("new")
+		f.move(e, event.Pending, store.Change{Key: event.ClaimKey, Window: 20 * time.Millisecond})
 		f.advance(time.Second)
 		f.Eventually(func() bool { return f.holder("old") == nil }, 30*time.Second, 5*time.Millisecond)
-		f.Equal(idempotency.Sum("new"), f.leaseOne(e).Event.Slot)
+		f.Equal(idempotency.Sum("new"), f.leaseOne(e).Event.KeyHash)
 		f.NotNil(f.holder("new"))
 	},
 
 	"a-replayed-conflict-keeps-its-copies-out": func(f *fixture) {
 		f.limits.History = 0
 		conflict := f.event("k")
-		conflict.Slot = conflict.SideSlot()
+		conflict.KeyHash = conflict.ConflictHash()
 		f.admit(conflict, false)
-		f.kill(conflict, event.CauseConflict, store.KeepSlot)
+		f.kill(conflict, event.CauseConflict, event.KeepKey)
 		f.move(f.started("k"), event.Triaging, store.Change{Forget: true})
 
 		conflict.Cause = ""
@@ -134,8 +134,8 @@ var claimCases = map[string]func(*fixture){
 	"lists-page-and-filter": func(f *fixture) {
 		a, b := f.queued("a"), f.queued("b")
 		f.queued("c")
-		f.kill(f.queued("d"), retrypolicy.CauseRejected, store.ReleaseSlot)
-		f.kill(f.queued("d"), retrypolicy.CauseExhausted, store.KeepSlot)
+		f.kill(f.queued("d"), retrypolicy.CauseRejected, event.ReleaseKey)
+		f.kill(f.queued("d"), retrypolicy.CauseExhausted, event.KeepKey)
 		f.Equal([]string{"c", "b"}, f.keys(store.Query{State: event.Pending, Limit: 2}))
 		f.Equal([]string{"a"}, f.keys(store.Query{State: event.Pending, Before: b.ID.Serial()}))
 		f.Equal([]string{"c", "b"}, f.keys(store.Query{State: event.Pending, From: b.ID.Serial()}))

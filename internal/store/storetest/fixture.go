@@ -20,14 +20,10 @@ type Opener func(t *testing.T, now func() time.Time) store.Store
 
 // Run checks a store. Each case uses a route of its own, so stores may share a server.
 func Run(t *testing.T, open Opener) {
-	for _, cases := range []map[string]func(*fixture){claimCases, leaseCases, limitCases, recordCases} {
+	for _, cases := range []map[string]func(*fixture){claimCases, leaseCases, limitCases, recordCases, copyCases} {
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {
-				f := &fixture{T: t, Assertions: require.New(t), route: name, limits: store.Limits{
-					Lease: 30 * time.Second, MaxPending: 1000, MaxDead: 1000, MaxBytes: 1 << 20,
-					History: 100, HistoryBytes: 1 << 20, Concurrency: 10,
-				}}
-				f.clock.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
+				f := newFixture(t, name)
 				f.store = open(t, f.now)
 				test(f)
 			})
@@ -43,6 +39,15 @@ type fixture struct {
 	route  string
 	limits store.Limits
 	clock  atomic.Int64
+}
+
+func newFixture(t *testing.T, route string) *fixture {
+	f := &fixture{T: t, Assertions: require.New(t), route: route, limits: store.Limits{
+		Lease: 30 * time.Second, MaxPending: 1000, MaxDead: 1000, MaxBytes: 1 << 20,
+		History: 100, HistoryBytes: 1 << 20, ReplyBytes: 1 << 20, Concurrency: 10,
+	}}
+	f.clock.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
+	return f
 }
 
 func (f *fixture) now() time.Time          { return time.UnixMicro(f.clock.Load()).UTC() }
@@ -61,7 +66,7 @@ func (f *fixture) event(key string) *event.Event {
 			},
 		},
 		Body:   []byte("\x00\xffbody"),
-		Status: event.Status{State: event.Pending, Token: event.NewToken(), Slot: idempotency.Sum(key), Size: 100},
+		Status: event.Status{State: event.Pending, Token: event.NewToken(), KeyHash: idempotency.Sum(key), Size: 100},
 	}
 }
 
@@ -95,7 +100,7 @@ func (f *fixture) started(key string) *event.Event {
 }
 
 func (f *fixture) lease() store.Batch {
-	w := store.Want{Route: f.route, Token: event.NewToken(), Attempts: 64, Chores: 64}
+	w := store.Want{Route: f.route, Token: event.NewToken(), Jobs: store.PerTask{64, 64, 64, 64}}
 	batch, err := f.store.Lease(f.Context(), f.limits, w)
 	f.NoError(err)
 	if len(batch.Jobs) > 0 && batch.Jobs[0].Event.State == event.Delivering {
@@ -133,7 +138,7 @@ func (f *fixture) tryMove(e *event.Event, state event.State, c store.Change) (st
 		c.Window = time.Hour
 	}
 	if state.Finished() {
-		c.Delay = store.Never
+		c.Delay = event.Never
 	}
 	applied, err := f.store.Apply(f.Context(), f.limits, c)
 	if err == nil {
@@ -151,9 +156,9 @@ func (f *fixture) move(e *event.Event, state event.State, c store.Change) store.
 	return applied
 }
 
-func (f *fixture) kill(e *event.Event, cause retrypolicy.Cause, slot store.SlotAction) *event.Event {
+func (f *fixture) kill(e *event.Event, cause retrypolicy.Cause, action event.KeyAction) *event.Event {
 	e.Cause, e.Unrouted = cause, cause == retrypolicy.CauseUnrouted
-	f.move(e, event.Dead, store.Change{Delay: store.Never, Slot: slot})
+	f.move(e, event.Dead, store.Change{Delay: event.Never, Key: action})
 	return e
 }
 

@@ -1,6 +1,8 @@
 package storetest
 
 import (
+	"bytes"
+	"context"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
@@ -11,7 +13,7 @@ import (
 var leaseCases = map[string]func(*fixture){
 	"a-retry-comes-when-due": func(f *fixture) {
 		e := f.started("k")
-		f.Equal(store.Batch{Next: store.Never}, f.lease())
+		f.Equal(store.Batch{Next: event.Never}, f.lease())
 		f.True(f.move(e, event.Pending, store.Change{Delay: time.Minute}).Scheduled)
 		f.Equal(store.Batch{Next: time.Minute}, f.lease())
 		f.advance(time.Minute)
@@ -45,7 +47,73 @@ var leaseCases = map[string]func(*fixture){
 		f.Len(f.poll(3*time.Second), 1)
 	},
 
-	"chores-ignore-the-gate-and-come-back": func(f *fixture) {
+	"a-failed-lease-or-renewal-counts-as-an-outage": func(f *fixture) {
+		failing, cancel := context.WithCancel(f.Context())
+		cancel()
+		e := f.started("k")
+		for _, fail := range []func() error{
+			func() error { return f.store.Renew(failing, f.limits, e.ID, e.Token) },
+			func() error {
+				_, err := f.store.Lease(failing, f.limits, store.Want{Route: f.route})
+				return err
+			},
+		} {
+			f.Empty(f.poll(25 * time.Second))
+			f.Error(fail())
+			f.Empty(f.poll(30 * time.Second))
+			jobs := f.poll(3 * time.Second)
+			f.Len(jobs, 1)
+			e = jobs[0].Event
+		}
+	},
+
+	"a-batch-carries-only-small-events": func(f *fixture) {
+		small, large := f.queued("small"), f.event("large")
+		large.Body = bytes.Repeat([]byte("x"), store.MaxInlineBytes+1)
+		large.Size = large.RequestSize()
+		f.admit(large, false)
+		jobs := f.lease().Jobs
+		f.Equal([]bool{false, true}, []bool{jobs[0].Unread, jobs[1].Unread})
+		f.Equal(small.Body, jobs[0].Event.Body)
+		f.Nil(jobs[1].Event.Body)
+		fetched := f.get(large.ID)
+		f.Equal(jobs[1].Event.Status, fetched.Status)
+		f.True(bytes.Equal(large.Body, fetched.Body))
+		f.Zero(fetched.Damage)
+	},
+
+	"each-task-has-its-own-schedule": func(f *fixture) {
+		f.move(f.started("triage"), event.Triaging, store.Change{})
+		f.move(f.started("alert"), event.Dead, store.Change{})
+		alerted := f.started("on_failure")
+		alerted.Progress.Alerted = true
+		f.move(alerted, event.Dead, store.Change{})
+		f.queued("attempt")
+		for task, key := range []string{event.AttemptTask: "attempt", event.TriageTask: "triage", event.AlertTask: "alert", event.OnFailureTask: "on_failure"} {
+			want := store.Want{Route: f.route, Token: event.NewToken()}
+			want.Jobs[task] = 10
+			batch, err := f.store.Lease(f.Context(), f.limits, want)
+			f.NoError(err)
+			f.Len(batch.Jobs, 1)
+			job := batch.Jobs[0]
+			f.Equal(key, job.Event.Key)
+			f.EqualValues(task, job.Task)
+			f.NotZero(batch.Next, "work that was not asked for is no reason to ask again")
+			f.advance(time.Second)
+			f.NoError(f.store.Renew(f.Context(), f.limits, job.Event.ID, job.Event.Token))
+			f.move(job.Event, event.Discarded, store.Change{})
+		}
+		f.Empty(f.poll(time.Minute))
+	},
+
+	"an-illegal-transition-is-refused": func(f *fixture) {
+		e := f.queued("k")
+		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(e.Die("", f.now()), time.Hour))
+		f.ErrorIs(err, event.ErrIllegal)
+		f.leaseOne(e)
+	},
+
+	"other-tasks-ignore-a-pause-and-come-back": func(f *fixture) {
 		f.NoError(f.store.SetPaused(f.Context(), f.route, true))
 		e := f.event("k")
 		e.State, e.Cause = event.Dead, event.CauseConflict
@@ -54,7 +122,7 @@ var leaseCases = map[string]func(*fixture){
 		f.Empty(f.poll(29 * time.Second))
 		jobs := f.poll(2 * time.Second)
 		f.Len(jobs, 1)
-		f.move(jobs[0].Event, event.Dead, store.Change{Delay: store.Never})
+		f.move(jobs[0].Event, event.Dead, store.Change{Delay: event.Never})
 		f.Empty(f.poll(time.Minute))
 	},
 
@@ -65,7 +133,7 @@ var leaseCases = map[string]func(*fixture){
 		f.NoError(f.store.SetPaused(f.Context(), f.route, true))
 		e := f.event("k")
 		f.True(f.admit(e, true).Blocked)
-		f.Equal(store.Batch{Next: store.Never}, f.lease())
+		f.Equal(store.Batch{Next: event.Never}, f.lease())
 		f.True(f.stats().Paused)
 		f.NoError(f.store.SetPaused(f.Context(), f.route, false))
 		f.leaseOne(e)
@@ -74,7 +142,7 @@ var leaseCases = map[string]func(*fixture){
 	"the-breaker-opens-probes-and-closes": func(f *fixture) {
 		f.limits.Breaker = retrypolicy.Breaker{Threshold: 2, Cooldown: time.Minute}
 		fail := func(e *event.Event, signal retrypolicy.Signal) {
-			e.Tries++
+			e.AttemptCount++
 			f.move(e, event.Pending, store.Change{Signal: signal})
 		}
 		a, healthy, straggler := f.started("a"), f.started("healthy"), f.started("straggler")
@@ -96,7 +164,7 @@ var leaseCases = map[string]func(*fixture){
 		probe := f.leaseOne(fresh)
 		f.True(probe.Probe)
 		f.Empty(f.lease().Jobs, "one probe at a time")
-		probe.Event.Tries += 5
+		probe.Event.AttemptCount += 5
 		fail(probe.Event, retrypolicy.Down)
 		f.Equal(store.Batch{Next: time.Second}, f.lease())
 		f.advance(time.Second)

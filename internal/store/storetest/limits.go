@@ -46,17 +46,45 @@ var limitCases = map[string]func(*fixture){
 		a, b := f.queued("a"), f.queued("b")
 		f.refuses(f.event("c"), store.ErrFull)
 		f.NotNil(f.admit(f.event("a"), true).Holder, "copies are still known")
-		f.kill(a, retrypolicy.CauseExhausted, store.KeepSlot)
-		f.kill(b, retrypolicy.CauseExhausted, store.KeepSlot)
+		f.kill(a, retrypolicy.CauseExhausted, event.KeepKey)
+		f.kill(b, retrypolicy.CauseExhausted, event.KeepKey)
 		f.queued("c")
 		f.refuses(f.event("d"), store.ErrFull)
 		f.move(a, event.Discarded, store.Change{})
 		f.queued("d")
 	},
 
+	"the-estimate-of-a-queue-leaves-out-events-that-back-off": func(f *fixture) {
+		for _, key := range []string{"x", "y", "z"} {
+			f.move(f.started(key), event.Pending, store.Change{Delay: time.Hour})
+		}
+		f.limits.StartEvery = time.Second
+		f.queued("1")
+		f.queued("2")
+		f.Equal(3*time.Second-3*time.Millisecond, f.admit(f.event("3"), true).Queue)
+	},
+
+	"max-pending-counts-every-state-that-is-neither-finished-nor-dead": func(f *fixture) {
+		f.limits.MaxPending = 1
+		for _, state := range event.States {
+			e := f.started(string(state))
+			if state != event.Delivering {
+				f.move(e, state, store.Change{Delay: event.Never})
+			}
+			next := f.event("after " + string(state))
+			if state.Undelivered() {
+				f.refuses(next, store.ErrFull)
+			} else {
+				f.admit(next, false)
+				f.move(next, event.Discarded, store.Change{})
+			}
+			f.move(e, event.Discarded, store.Change{})
+		}
+	},
+
 	"max-bytes-counts-every-dead-letter": func(f *fixture) {
 		f.limits.MaxBytes = 199
-		f.kill(f.queued("a"), retrypolicy.CauseExhausted, store.KeepSlot)
+		f.kill(f.queued("a"), retrypolicy.CauseExhausted, event.KeepKey)
 		f.refuses(f.event("b"), store.ErrFull)
 	},
 
@@ -72,7 +100,7 @@ var limitCases = map[string]func(*fixture){
 		for _, key := range []string{"/a", "/b"} {
 			last = scan(key)
 			f.admit(last, true)
-			f.kill(last, retrypolicy.CauseUnrouted, store.ReleaseSlot)
+			f.kill(last, retrypolicy.CauseUnrouted, event.ReleaseKey)
 		}
 		f.refuses(scan("/c"), store.ErrUnknownPath)
 		f.started("known path")

@@ -31,6 +31,18 @@ var recordCases = map[string]func(*fixture){
 		f.NotContains(routes, "/records")
 	},
 
+	"a-damaged-record-starts-afresh": func(f *fixture) {
+		key := idempotency.Sum(f.route)
+		_, err := f.store.Swap(f.Context(), store.Swap{Key: key, New: `[1, junk`, TTL: time.Hour})
+		f.NoError(err)
+		list, err := store.Update(f.Context(), f.store, key, time.Hour, func(list *[]int) bool {
+			*list = append(*list, 2)
+			return true
+		})
+		f.NoError(err)
+		f.Equal([]int{2}, list)
+	},
+
 	"no-update-of-a-record-is-lost": func(f *fixture) {
 		add := func(n int) []int {
 			list, _ := store.Update(f.Context(), f.store, idempotency.Sum(f.route), time.Hour, func(list *[]int) bool {

@@ -1,85 +1,97 @@
--- Claims slots and stores events.
--- Returns for each {'held', holder}, {'full'}, {'unknown_path'} or {'ok', started, blocked, queue}.
-local DELIVERED_FLAG_AT = 53
-local oldest, running = earliest(due), redis.call('ZCARD', leases)
-local queued, copied, admitted, claimed = 0, {}, {}, {}
+-- Claims keys and stores events. Takes any number of admitArgs.
+-- Returns 'each', and then for each an admitResult, 'full' or 'unknown_path'.
+local oldest, in_flight = earliest(due), redis.call('ZCARD', leases)
+local copied, admitted, claimed = {}, {}, {}
 
-local steps, slot_names, event_keys = steps_of(5, '<sssssssc16BBdddddddd'), {}, {}
-for i, step in ipairs(steps) do event_keys[i], slot_names[2 * i - 1], slot_names[2 * i] = event_key(step[1]), step[2], step[3] end
-local holders, any_stored = read_slots(slot_names), redis.call('EXISTS', unpack(event_keys)) > 0
+local calls, keys, event_keys = merged_calls(), {}, {}
+for i, a in ipairs(calls) do event_keys[i], keys[2 * i - 1], keys[2 * i] = event_prefix .. a.serial, a.key, a.conflict_key end
+local holders, any_stored = read_holders(keys), redis.call('EXISTS', unpack(event_keys)) > 0
 
-local function is_delivered(holder) return string.byte(holder, DELIVERED_FLAG_AT) == 1 end
-
--- Returns the holder of a conflict's slot, if that conflict has been replayed.
-local function replayed(side)
-  if not side or is_delivered(side) then return side end
-  local conflict = load(event_key(serial_of(side)))
-  return conflict and conflict.cause ~= 'conflict' and side
+-- Returns the holder of a conflict's key, if that conflict has been replayed.
+local function replayed(holder)
+  if not holder or is_delivered(holder) then return holder end
+  local conflict = load(serial_of(holder))
+  return conflict and conflict.cause ~= 'conflict' and holder
 end
 
--- The arguments after the one at `at` are the holder, the envelope, the progress and the body.
-local function admit(serial, slot, side_slot, state, cause, token, key_tag, path, start, claims, size,
-    lease, max_pending, max_dead, max_bytes, concurrency, start_every, threshold, at)
-  local key, holder = event_key(serial), claims == 1 and holders[slot]
-  local earlier = (any_stored or admitted[serial]) and load(key)
-  if earlier or serial_of(holder) == serial then
-    -- This very command has run before.
-    return {'ok', earlier and earlier.state == 'delivering' and earlier.token == token and 1 or 0, 0, 0}
-  end
-  local held = holder or claims == 1 and replayed(holders[side_slot])
-  if held then
-    if not is_delivered(held) then copied[#copied + 1] = event_key(serial_of(held)) end
-    return {'held', held}
-  end
-
-  if meta.live + math.max(0, meta.dead - max_dead) >= max_pending or meta.bytes + size > max_bytes then
+local function refusal(a)
+  if meta.undelivered + math.max(0, meta.dead - a.max_dead) >= a.max_pending or meta.bytes + a.size > a.max_bytes then
     return {'full'}
   end
-  if (meta.unrouted * 10 >= max_pending or meta.unrouted_bytes * 10 >= max_bytes)
-      and redis.call('SISMEMBER', base .. 'paths', path) == 0 then
+  if (meta.unrouted * 10 >= a.max_pending or meta.unrouted_bytes * 10 >= a.max_bytes)
+      and redis.call('SISMEMBER', base .. 'paths', a.path) == 0 then
     return {'unknown_path'}
   end
-
-  local blocked, queue, due_at = false, 0, 0
-  if state == 'pending' then
-    local behind = oldest ~= nil and oldest <= now
-    local open = breaker_open(threshold)
-    if start == 1 and not (meta.paused or open or behind) and next_start(start_every) <= now and running < concurrency then
-      state, running, meta.last_start = 'delivering', running + 1, now
-      add('leases', stamp(now + lease), serial)
-    else
-      blocked = meta.paused or open and (behind or meta.probe_at > now)
-      queue = math.max(0, next_start(start_every) - now)
-      if behind then
-        local ahead = start_every > 0 and redis.call('ZCOUNT', due, '-inf', now) + queued or 0
-        queue = math.max(now - oldest, queue + ahead * start_every)
-      end
-      due_at, oldest, queued = now, math.min(oldest or now, now), queued + 1
-      add('due', stamp(now), serial)
-    end
-  elseif state == 'dead' or state == 'triaging' then
-    due_at = now
-    add('chores', stamp(now), serial)
-  end
-  local e = {state = state, cause = cause, token = token, slot = slot, key_tag = key_tag, due = due_at, size = size,
-    tries = 0, unrouted = 0, copied = 0, expired = 0}
-  put(key, e, 'envelope', ARGV[at + 2], 'progress', ARGV[at + 3], 'body', ARGV[at + 4])
-  if claims == 1 then holders[slot], claimed[#claimed + 1], claimed[#claimed + 2] = ARGV[at + 1], slot_key(slot), ARGV[at + 1] end
-  index('keys', key_tag .. serial, 1)
-  account(serial, e, 1)
-  admitted[serial] = true
-  return {'ok', state == 'delivering' and 1 or 0, blocked and 1 or 0, queue}
 end
 
-local replies = each(steps, admit)
+-- Follows the comment on store.Admitted.Queue.
+local function estimate(start_every, behind)
+  local queue = math.max(0, next_start(start_every) - now)
+  if not behind then return queue end
+  if start_every > 0 then
+    flush()
+    local backing_off = math.min(redis.call('ZCOUNT', due, '(' .. stamp(now), '+inf'), MAX_BACKING_OFF)
+    queue = queue + (redis.call('ZCARD', due) - backing_off) * start_every
+  end
+  return math.max(now - oldest, queue)
+end
+
+-- Starts a pending event or queues it, and returns the admitResult.
+local function schedule(a)
+  local behind, open = oldest ~= nil and oldest <= now, breaker_open(a.threshold)
+  if a.start and not (paused or open or behind) and next_start(a.start_every) <= now and in_flight < a.concurrency then
+    a.state, in_flight, meta.last_start = 'delivering', in_flight + 1, now
+    add('leases', stamp(now + a.lease), a.serial)
+    return {started = true}
+  end
+  local prospects = {blocked = paused or open and (behind or meta.probe_at > now), queue = estimate(a.start_every, behind)}
+  a.due, oldest = now, math.min(oldest or now, now)
+  add('due', stamp(now), a.serial)
+  return prospects
+end
+
+local function admit(a)
+  local serial, holder = a.serial, a.claims and holders[a.key]
+  local earlier = (any_stored or admitted[serial]) and load(serial)
+  if earlier or serial_of(holder) == serial then
+    -- This very command has run before.
+    return ok{started = earlier and earlier.state == 'delivering' and earlier.token == a.token}
+  end
+  local held = holder or a.claims and replayed(holders[a.conflict_key])
+  if held then
+    if not is_delivered(held) then copied[#copied + 1] = serial_of(held) end
+    return ok{holder = held}
+  end
+  local refused = refusal(a)
+  if refused then return refused end
+
+  local prospects
+  if a.state == 'pending' then
+    prospects = schedule(a)
+  elseif failed(a.state) then
+    a.due = now
+    add(SCHEDULES[a.task], stamp(now), serial)
+  end
+  -- The arguments have a status's fields under the same names.
+  put(serial, a, 'envelope', a.envelope, 'progress', a.progress, 'body', a.body)
+  if a.superseded then put(serial, a, 'superseded', 1) end
+  if a.claims then holders[a.key], claimed[#claimed + 1], claimed[#claimed + 2] = a.holder, holder_prefix .. a.key, a.holder end
+  index('keys', a.key_tag .. serial, 1)
+  account(serial, a, 1)
+  admitted[serial] = true
+  return ok(prospects)
+end
+
+local answers = {'each'}
+for i, a in ipairs(calls) do answers[i + 1] = admit(a) end
 if #claimed > 0 then redis.call('MSET', unpack(claimed)) end
 -- Not before, or this would let new events into a full Redis.
 if next(admitted) then save() else allow_when_full() end
-for _, key in ipairs(copied) do
-  local e = load(key)
-  if e and e.copied == 0 then
-    e.copied = 1
-    put(key, e)
+for _, serial in ipairs(copied) do
+  local e = load(serial)
+  if e and not e.copied then
+    e.copied = true
+    put(serial, e)
   end
 end
-return replies
+return answers

@@ -1,32 +1,47 @@
--- Replaces events' status and progress.
--- Returns for each {'not_found'}, {'stale'}, {'slot_taken'} or {'ok', forgotten, scheduled}.
-local KEEP, RELEASE, CLAIM = 0, 1, 2
-local applied, changed, known_paths = {}, {}, {}
-local history = {may_trim = 0}
+-- Replaces events' status and progress. Takes any number of applyArgs.
+-- Returns 'each', and then for each an applyResult, 'not_found', 'stale' or 'key_taken'.
+local changed, known_paths = {}, {}
 
-local steps, slot_names = steps_of(4, '<ssssssssc16BBdddddddd'), {}
-for i, step in ipairs(steps) do slot_names[i] = step[2] end
-local holders = read_slots(slot_names)
+local calls, keys = merged_calls(), {}
+for i, a in ipairs(calls) do keys[i] = a.key end
+local holders = read_holders(keys)
 
-local function hold(slot, holder, ...)
-  holders[slot] = holder
-  redis.call('SET', slot_key(slot), holder, ...)
+local function hold(a, ...)
+  holders[a.key] = a.holder
+  redis.call('SET', holder_prefix .. a.key, a.holder, ...)
+end
+
+local function change_key(a, e, forget)
+  local held_by = serial_of(holders[a.key])
+  if forget or a.key_action == RELEASE_KEY then
+    if held_by == a.serial then
+      holders[a.key] = false
+      redis.call('DEL', holder_prefix .. a.key)
+    end
+  elseif a.key_action == CLAIM_KEY then
+    hold(a)
+    local former = holder_prefix .. e.key
+    if e.key ~= a.key and serial_of(redis.call('GET', former)) == a.serial then redis.call('PEXPIRE', former, a.window_ms) end
+  elseif a.key_action == KEEP_KEY and finished(a.state) and (held_by == a.serial or not held_by and a.state == 'delivered') then
+    hold(a, 'PX', a.window_ms)
+    if a.bare_holder ~= '' then keep_reply(a) end
+  end
 end
 
 -- Follows retrypolicy.Breaker.Observe.
-local function observe(serial, signal, threshold, cooldown, down_cooldown)
-  local probe = meta.probe == serial
+local function observe(a)
+  local probe = meta.probe == a.serial
   if probe then meta.probe = '' end
-  if threshold > 0 and (signal == '' or meta.probe_at > 0 and not probe) then return end
-  if threshold == 0 or signal == 'healthy' then
+  if a.threshold > 0 and (a.signal == '' or meta.probe_at > 0 and not probe) then return end
+  if a.threshold == 0 or a.signal == 'healthy' then
     meta.tripped, meta.probe_at = '', 0
     return
   end
   if meta.probe_at == 0 then
-    if not string.find(meta.tripped, serial .. ' ', 1, true) then meta.tripped = meta.tripped .. serial .. ' ' end
-    if #meta.tripped / (#serial + 1) < threshold then return end
+    if not string.find(meta.tripped, a.serial .. ' ', 1, true) then meta.tripped = meta.tripped .. a.serial .. ' ' end
+    if #meta.tripped / (SERIAL_LEN + 1) < a.threshold then return end
   end
-  meta.tripped, meta.probe_at = '', now + (signal == 'down' and down_cooldown or cooldown)
+  meta.tripped, meta.probe_at = '', now + (a.signal == 'down' and a.down_cooldown or a.cooldown)
 end
 
 local function remember_path(path)
@@ -38,18 +53,77 @@ local function remember_path(path)
   redis.call('SADD', paths, path)
 end
 
-local function trim_history()
-  while history.may_trim > 0 do
+local function unschedule(serial, e)
+  if failed(e.state) then
+    for task = TRIAGE_TASK, ON_FAILURE_TASK do remove(SCHEDULES[task], serial) end
+  else
+    remove(e.state == 'delivering' and 'leases' or 'due', serial)
+  end
+end
+
+-- Returns an applyResult's fields, or nil and a refusal.
+local function apply(a)
+  local serial = a.serial
+  local e = load(serial)
+  if not e then return nil, 'not_found' end
+  if e.token == a.token then return {scheduled = true} end -- this very command has run before
+  if e.token ~= a.expect then return nil, 'stale' end
+  local held_by = serial_of(holders[a.key])
+  if a.key_action == CLAIM_KEY and held_by and held_by ~= serial then return nil, 'key_taken' end
+
+  if changed[serial] then flush() end
+  changed[serial], a.applied = true, true
+  unschedule(serial, e)
+  account(serial, e, -1)
+  observe(a)
+  local forget = a.forget and not e.copied
+  change_key(a, e, forget)
+  if a.state == 'delivered' then remember_path(a.path) end
+  if a.review ~= '' then
+    redis.call('ZADD', base .. 'reviews', 0, a.review)
+    redis.call('ZREMRANGEBYRANK', base .. 'reviews', 0, -MAX_REVIEWS - 1)
+  end
+
+  if forget or finished(a.state) and (a.max_history == 0 or e.size > a.max_history_bytes) then
+    redis.call('DEL', event_prefix .. serial)
+    remove('keys', e.key_tag .. serial)
+    return {forgotten = forget}
+  end
+  e.state, e.cause, e.token, e.key, e.attempt_count, e.unrouted = a.state, a.cause, a.token, a.key, a.attempt_count, a.unrouted
+  e.due, e.expired = 0, false
+  if a.delay ~= NEVER then
+    e.due = now + a.delay
+    add(SCHEDULES[a.task], stamp(e.due), serial)
+  end
+  put(serial, e, 'progress', a.progress)
+  account(serial, e, 1)
+  return {}
+end
+
+-- Marks the failed events under a key, and takes them out of the index so that it is done once.
+local function supersede(key)
+  local from, to = '[' .. key, '(' .. key .. '~'
+  local members = redis.call('ZRANGEBYLEX', base .. 'failed', from, to)
+  for _, member in ipairs(members) do
+    local serial = string.sub(member, -SERIAL_LEN)
+    local e = load(serial)
+    if e and failed(e.state) then put(serial, e, 'superseded', 1) end
+  end
+  if #members > 0 then redis.call('ZREMRANGEBYLEX', base .. 'failed', from, to) end
+end
+
+local function trim_history(limits, most)
+  while most > 0 do
     flush()
-    local excess = math.max(redis.call('ZCARD', base .. 'history') - history.max, meta.history_bytes > history.max_bytes and 1 or 0)
-    excess = math.min(excess, history.may_trim, MAX_TRIM)
+    local excess = math.max(redis.call('ZCARD', base .. 'history') - limits.max_history, meta.history_bytes > limits.max_history_bytes and 1 or 0)
+    excess = math.min(excess, most, MAX_TRIM)
     local victims = excess > 0 and redis.call('ZRANGE', base .. 'history', 0, excess - 1) or {}
     if #victims == 0 then return end
-    history.may_trim = history.may_trim - #victims
-    local keys = {}
+    most = most - #victims
+    local names = {}
     for i, victim in ipairs(victims) do
-      keys[i] = event_key(victim)
-      local e = load(keys[i])
+      names[i] = event_prefix .. victim
+      local e = load(victim)
       if e then
         account(victim, e, -1)
         remove('keys', e.key_tag .. victim)
@@ -57,70 +131,42 @@ local function trim_history()
         remove('history', victim)
       end
     end
-    redis.call('DEL', unpack(keys))
+    redis.call('DEL', unpack(names))
   end
 end
 
-local function apply(serial, slot, expect, token, state, cause, signal, window_ms, path, unrouted, forget, tries, action, delay,
-    max_history, max_history_bytes, threshold, cooldown, down_cooldown, at)
-  local key, holder, progress, review = event_key(serial), ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]
-
-  local e = load(key)
-  if not e then return {'not_found'} end
-  if e.token == token then return {'ok', 0, 1} end -- this very command has run before
-  if e.token ~= expect then return {'stale'} end
-  local held_by = serial_of(holders[slot])
-  if action == CLAIM and held_by and held_by ~= serial then return {'slot_taken'} end
-
-  if changed[serial] then flush() end
-  changed[serial] = true
-  remove(e.state == 'delivering' and 'leases' or e.state == 'pending' and 'due' or 'chores', serial)
-  account(serial, e, -1)
-  observe(serial, signal, threshold, cooldown, down_cooldown)
-
-  forget = forget == 1 and e.copied == 0
-  if forget or action == RELEASE then
-    if held_by == serial then
-      holders[slot] = false
-      redis.call('DEL', slot_key(slot))
+-- Does what follows from the events that have finished.
+local function tidy()
+  local may_trim, limits, any_failed = 0, nil, nil
+  for _, a in ipairs(calls) do
+    if a.applied and finished(a.state) then
+      if not limits then
+        flush()
+        any_failed = redis.call('EXISTS', base .. 'failed') == 1
+      end
+      may_trim, limits = may_trim + MAX_TRIM, a
+      if any_failed and a.related_key ~= '' then
+        supersede(a.key)
+        supersede(a.related_key)
+      end
     end
-  elseif action == CLAIM then
-    hold(slot, holder)
-    if e.slot ~= slot and serial_of(redis.call('GET', slot_key(e.slot))) == serial then redis.call('PEXPIRE', slot_key(e.slot), window_ms) end
-  elseif action == KEEP and finished(state) and (held_by == serial or not held_by and state == 'delivered') then
-    hold(slot, holder, 'PX', window_ms)
   end
-  if state == 'delivered' then remember_path(path) end
-  if review ~= '' then
-    redis.call('ZADD', base .. 'reviews', 0, review)
-    redis.call('ZREMRANGEBYRANK', base .. 'reviews', 0, -MAX_REVIEWS - 1)
-  end
-
-  if forget or finished(state) and (max_history == 0 or e.size > max_history_bytes) then
-    redis.call('DEL', key)
-    remove('keys', e.key_tag .. serial)
-  else
-    e.state, e.cause, e.token, e.slot, e.due, e.tries, e.unrouted, e.expired = state, cause, token, slot, 0, tries, unrouted, 0
-    if delay ~= NEVER then
-      e.due = now + delay
-      add(state == 'pending' and 'due' or 'chores', stamp(e.due), serial)
-    end
-    put(key, e, 'progress', progress)
-    account(serial, e, 1)
-  end
-  if finished(state) then
-    history.may_trim, history.max, history.max_bytes = history.may_trim + MAX_TRIM, max_history, max_history_bytes
-  end
-  applied[#applied + 1] = {'ok', forget and 1 or 0}
-  return applied[#applied]
+  if not limits then return end
+  trim_history(limits, may_trim)
+  trim_replies(limits.max_reply_bytes, may_trim)
 end
 
 allow_when_full()
-local replies = each(steps, apply)
-if #applied > 0 then
-  trim_history()
+for _, a in ipairs(calls) do a.result, a.refusal = apply(a) end
+local scheduled = false
+if next(changed) then
+  tidy()
   save()
-  local scheduled = redis.call('EXISTS', due)
-  for _, reply in ipairs(applied) do reply[3] = scheduled end
+  scheduled = redis.call('EXISTS', due) == 1
 end
-return replies
+local answers = {'each'}
+for i, a in ipairs(calls) do
+  if a.applied then a.result.scheduled = scheduled end
+  answers[i + 1] = a.result and ok(a.result) or {a.refusal}
+end
+return answers

@@ -1,4 +1,5 @@
--- Reads one event. Returns {'not_found'} or {'ok', event}.
-local event = read_event(text(), true)
-if not event[1] then return {'not_found'} end
-return {'ok', event}
+-- Reads one event. Takes getArgs. Returns 'not_found', or a foundEvent.
+local serial = read_args(FIRST_ARG).serial
+local e = load(serial)
+if not e then return {'not_found'} end
+return {'ok', result{}, (read_event(serial, e, e.size <= MAX_INLINE_BYTES and 'all' or 'head'))}

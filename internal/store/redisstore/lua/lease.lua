@@ -1,20 +1,19 @@
--- Leases due attempts, expired attempts and due chores.
--- Returns {'ok', next, now, serial, event, is_probe, serial, event, is_probe, ...}.
-local token, want_attempts, want_chores, cutoff, repeated = text(), number(), number(), number(), flag()
-local lease, concurrency, start_every, threshold = number(), number(), number(), number()
+-- Leases due attempts, expired attempts and the other tasks that are due.
+-- Takes leaseArgs. Returns a leaseResult, and then a foundEvent for each job.
+local a = read_args(FIRST_ARG)
+local batch_key, lease_ends = base .. 'batch:' .. a.token, stamp(now + a.lease)
+local answer, serials, task_bytes, inline_bytes = {'ok', false}, {}, 0, 0
 
-local batch_key = base .. 'batch:' .. token
-local reply, serials, bytes = {'ok', 0, now}, {}, 0
+local function hand_out(serial, e, task)
+  e.task, e.probe = task, meta.probe == serial
+  local found, size = read_event(serial, e, inline_bytes + e.size <= MAX_INLINE_BYTES and 'all' or 'none')
+  answer[#answer + 1], serials[#serials + 1] = found, serial
+  task_bytes, inline_bytes = task_bytes + e.size, inline_bytes + size
+end
 
-local function hand_out(serial, e)
-  e.token = token
-  put(event_key(serial), e)
-  add(e.state == 'delivering' and 'leases' or 'chores', stamp(now + lease), serial)
-  table.insert(reply, serial)
-  table.insert(reply, read_event(serial, true))
-  table.insert(reply, meta.probe == serial and 1 or 0)
-  table.insert(serials, serial)
-  bytes = bytes + e.size
+local function finish(wait)
+  answer[2] = result{next = wait, now = now}
+  return answer
 end
 
 -- Also when idle: a Redis that refuses renewals must refuse this too, to count as an outage.
@@ -22,54 +21,72 @@ allow_when_full()
 
 -- This very command may have run before. The record of that is brief, so after an outage the leases are searched.
 local earlier = redis.call('LRANGE', batch_key, 0, -1)
-if #earlier == 0 and repeated then earlier = redis.call('ZRANGE', leases, 0, -1) end
+if #earlier == 0 and a.repeated then earlier = redis.call('ZRANGE', leases, 0, -1) end
 for _, serial in ipairs(earlier) do
-  local e = load(event_key(serial))
-  if e and e.token == token then hand_out(serial, e) end
+  local e = load(serial)
+  if e and e.token == a.token then hand_out(serial, e, extend_lease(serial, e, lease_ends)) end
 end
-flush()
-if #serials > 0 then return reply end
+if #serials > 0 then return finish(0) end
+
+-- Releases before the index `failed` left their dead letters out of it.
+if not failed_indexed then
+  local function index_failed(serial, e)
+    redis.call('ZADD', base .. 'failed', 0, e.key .. serial)
+    local holder = redis.call('GET', holder_prefix .. e.key)
+    if holder and serial_of(holder) ~= serial and is_delivered(holder) then put(serial, e, 'superseded', 1) end
+  end
+  each_in('dead', index_failed)
+  each_in('triaging', index_failed)
+  redis.call('HSET', KEYS[1], 'failed_indexed', 1)
+end
 
 local function ready(schedule, count, by)
   if count <= 0 then return {} end
   return redis.call('ZRANGEBYSCORE', schedule, '-inf', by or now, 'LIMIT', 0, count)
 end
 
--- Returns the event's status if it can be handed out now. One that Redis evicted leaves the schedule.
+-- Takes an event off a schedule and returns its status, unless the batch has no more room.
 local function take(schedule, serial)
-  if bytes >= MAX_BATCH_BYTES then return nil end
+  if task_bytes >= MAX_BATCH_BYTES then return nil end
   remove(schedule, serial)
-  return load(event_key(serial))
+  return load(serial)
+end
+
+local function grant(serial, e, task)
+  e.token = a.token
+  put(serial, e)
+  add(task == ATTEMPT_TASK and 'leases' or SCHEDULES[task], lease_ends, serial)
+  hand_out(serial, e, task)
 end
 
 local function least_tried()
   local best, fewest
   for _, serial in ipairs(ready(due, PROBE_CANDIDATES)) do
-    local e = load(event_key(serial))
-    local tries = e and e.tries or 0
-    if not best or tries < fewest then best, fewest = serial, tries end
+    local e = load(serial)
+    local attempts = e and e.attempt_count or 0
+    if not best or attempts < fewest then best, fewest = serial, attempts end
   end
   return best
 end
 
-for _, serial in ipairs(ready(leases, want_attempts, cutoff)) do
+for _, serial in ipairs(ready(leases, a.attempts, a.cutoff)) do
   local e = take('leases', serial)
   if e then
-    e.expired = 1
-    hand_out(serial, e)
+    e.expired = true
+    grant(serial, e, ATTEMPT_TASK)
   end
 end
 flush()
 
-local open = breaker_open(threshold)
-local function free_slots()
-  if meta.paused or open and redis.call('ZSCORE', leases, meta.probe) then return 0 end
-  return concurrency - redis.call('ZCARD', leases)
+local open = breaker_open(a.threshold)
+local function free_workers()
+  if paused or open and redis.call('ZSCORE', leases, meta.probe) then return 0 end
+  return a.concurrency - redis.call('ZCARD', leases)
 end
-local function gate_opens() return math.max(next_start(start_every), open and meta.probe_at or 0) end
+local function next_attempt_at() return math.max(next_start(a.start_every), open and meta.probe_at or 0) end
 
-local count = math.min(free_slots(), want_attempts - #serials, start_every > 0 and 1 or want_attempts)
-if count > 0 and gate_opens() <= now then
+local count = math.min(free_workers(), a.attempts - #serials, a.start_every > 0 and 1 or a.attempts)
+if count > 0 and next_attempt_at() <= now then
   for _, serial in ipairs(open and {least_tried()} or ready(due, count)) do
     local e = take('due', serial)
     if e then
@@ -78,26 +95,41 @@ if count > 0 and gate_opens() <= now then
       index('in:delivering', serial, 1)
       meta.last_start = now
       if open then meta.probe = serial end
-      hand_out(serial, e)
+      grant(serial, e, ATTEMPT_TASK)
     end
   end
 end
-
-local attempts = #serials
-for _, serial in ipairs(ready(chores, want_chores)) do
-  local e = take('chores', serial)
-  if e then hand_out(serial, e) end
-end
 flush()
+
+local next_at = math.huge
+if a.attempts > 0 and free_workers() > 0 then next_at = math.max(earliest(due) or math.huge, next_attempt_at()) end
+
+local function lease_tasks(task, wanted)
+  local schedule, before = base .. SCHEDULES[task], #serials
+  local first = wanted > 0 and earliest(schedule)
+  if first and first <= now then
+    task_bytes = 0
+    for _, serial in ipairs(ready(schedule, wanted)) do
+      local e = take(SCHEDULES[task], serial)
+      -- An instance of an earlier release, which knows fewer schedules, may have replayed the event.
+      if e and failed(e.state) then grant(serial, e, task) end
+    end
+    flush()
+    first = #serials - before < wanted and earliest(schedule)
+  end
+  next_at = math.min(next_at, first or math.huge)
+end
+
+lease_tasks(TRIAGE_TASK, a.triages)
+if meta.dead > 0 then
+  lease_tasks(ALERT_TASK, a.alerts)
+  lease_tasks(ON_FAILURE_TASK, a.on_failures)
+end
 
 if #serials > 0 then
   redis.call('RPUSH', batch_key, unpack(serials))
-  redis.call('PEXPIRE', batch_key, math.ceil(lease / 1000))
-  save()
+  redis.call('PEXPIRE', batch_key, math.ceil(a.lease / 1000))
 end
-
-local next_at = math.huge
-if free_slots() > 0 then next_at = math.max(earliest(due) or math.huge, gate_opens()) end
-if #serials - attempts < want_chores then next_at = math.min(next_at, earliest(chores) or math.huge) end
-reply[2] = next_at == math.huge and NEVER or math.max(0, next_at - now)
-return reply
+if #serials > 0 or not counters_whole then save() end
+if trim_replies(a.max_reply_bytes, MAX_TRIM) then next_at = now end
+return finish(next_at == math.huge and NEVER or math.max(0, next_at - now))

@@ -1,8 +1,8 @@
--- Extends a lease. Returns {'ok'}, {'stale'} or {'not_found'}.
-local serial, token, lease = text(), text(), number()
+-- Extends a lease. Takes renewArgs. Returns 'ok', 'stale' or 'not_found'.
+local a = read_args(FIRST_ARG)
 allow_when_full()
-local e = load(event_key(serial))
+local e = load(a.serial)
 if not e then return {'not_found'} end
-if e.token ~= token or e.state == 'pending' or e.state == 'held' then return {'stale'} end
-redis.call('ZADD', e.state == 'delivering' and leases or chores, 'XX', now + lease, serial)
-return {'ok'}
+if e.token ~= a.token or e.state == 'pending' or e.state == 'held' then return {'stale'} end
+extend_lease(a.serial, e, stamp(now + a.lease))
+return ok()

@@ -1,0 +1,146 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/redact"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// Notifier tells people, and then the route's on_failure, of a dead letter.
+type Notifier struct {
+	Client *worker.Client
+	Alerts *alert.Alerter
+	// ConsoleURL is where alerts link to, or "".
+	ConsoleURL string
+	// CanResume means that the n8n option is set, without which an error report can't be replayed.
+	CanResume bool
+}
+
+const (
+	// After this many tries at storing an alert it goes out from memory, and is tried again after alertRetry.
+	// That happens in a Cluster that has lost the shard with the alerts, but not the one with this route.
+	alertTries = 3
+	alertRetry = 30 * time.Second
+
+	maxOnFailureBackoff = 10 * time.Minute
+	// maxOnFailureReply is how much of on_failure's answer is read to classify it.
+	maxOnFailureReply = 1 << 20
+)
+
+// Alert is the handler of event.AlertTask.
+func (n *Notifier) Alert(r *route.Route, job store.Job) {
+	ev := job.Event
+	death, a := fmt.Sprint(ev.ID, "/", ev.Progress.LastAction), n.alertFor(r, ev)
+	if ev.Cause == event.CauseCorrupt {
+		death += "/corrupt" // it may have been a dead letter, with an alert, before
+	}
+	for try := 1; n.Client.Call(r.Name, func(ctx context.Context) error { return n.Alerts.Add(ctx, death, a) }) != nil; try++ {
+		if try == alertTries {
+			n.Alerts.AddUnstored(death, a)
+			n.reschedule(r, ev, alertRetry)
+			return
+		}
+		time.Sleep(time.Second)
+	}
+	ev.Progress.Alerted = true
+	if r.OnFailure == nil {
+		n.reschedule(r, ev, event.Never)
+	} else {
+		n.reschedule(r, ev, 0)
+	}
+}
+
+// reschedule fails only if a person has replayed or discarded the event meanwhile, and then nothing is left to do.
+func (n *Notifier) reschedule(r *route.Route, ev *event.Event, delay time.Duration) {
+	_, _ = n.Client.Commit(r, r.Change(ev.Reschedule(delay)), nil)
+}
+
+func (n *Notifier) alertFor(r *route.Route, ev *event.Event) alert.Alert {
+	p, why, failure := &ev.Progress, explanations[ev.Cause], ev.Failure()
+	a := alert.Alert{
+		Route: r.Name, Cause: string(ev.Cause), Title: "Route " + r.Name + ": " + why.what, Hint: why.hint,
+		Error: failure.Error, Verdict: p.Verdict, Tried: p.Tried,
+		EventID: string(ev.ID), Key: redact.Line(ev.Key), ExecutionID: p.Run.Fault.Execution, Workflow: p.Run.Fault.Workflow,
+		Replay: "caddy hookguard replay " + string(ev.ID), Link: consoleLink(n.ConsoleURL, "event="+string(ev.ID)),
+	}
+	if failure.Status != "" {
+		a.Error = "status " + failure.Status + ": " + a.Error
+	}
+	if ev.Damage.Unsendable() {
+		a.Replay = ""
+	}
+	if ev.Cause == event.CauseCorrupt {
+		return a
+	}
+	if fault := p.Run.Fault; fault.Workflow != "" || r.Reports {
+		a.Title = "Workflow " + cmp.Or(fault.WorkflowName, fault.Workflow, "(unnamed)") + ": " + why.what
+		if fault.Node != "" {
+			a.Title += " at node " + fault.Node
+		}
+	}
+	if r.Reports {
+		a.Key, a.Link = "", cmp.Or(a.Link, p.Run.Fault.URL)
+		switch {
+		case p.Run.Fault == event.Fault{}:
+			a.Replay, a.Hint = "", "The report was empty. The error workflow should post the Error Trigger's item as it is."
+		case p.Run.Root == "":
+			a.Replay, a.Hint = "", "The report names no execution, so the workflow's trigger itself has failed."
+		case !n.CanResume:
+			a.Replay = "run it again in n8n"
+		}
+	}
+	return a
+}
+
+// OnFailure is the handler of event.OnFailureTask. It tries again for as long as the event stays dead.
+func (n *Notifier) OnFailure(r *route.Route, job store.Job) {
+	ev, delay := job.Event, event.Never
+	if err := callOnFailure(r, ev); err != nil {
+		ev.Progress.OnFailureErrors++
+		policy := r.Policy
+		policy.Cap = max(policy.Cap, maxOnFailureBackoff)
+		delay = policy.Backoff(ev.Progress.OnFailureErrors)
+		n.Client.Log.Warn("on_failure failed; will retry", worker.About(ev, zap.Error(err), zap.Duration("retry_in", delay))...)
+	}
+	n.reschedule(r, ev, delay)
+}
+
+func callOnFailure(r *route.Route, ev *event.Event) error {
+	if r.OnFailure == nil {
+		return nil
+	}
+	body, err := json.Marshal(ev.View())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := r.WithTimeout()
+	defer cancel()
+	x := r.OnFailure.Send(ctx, event.Request{
+		Method: http.MethodPost, Host: ev.Request.Host, URI: "/", Proto: "HTTP/1.1", RemoteAddr: "127.0.0.1:0",
+		// No Hookguard-Event-Id: a handler in n8n would pass for the event's own execution.
+		Header: http.Header{"Content-Type": {"application/json"}},
+	}, body, maxOnFailureReply)
+	if x.Reply == nil {
+		return errors.New(redact.Text(x.Err.Error()))
+	}
+	// The handler may well be an n8n workflow, whose 200 and 500 can mislead here too.
+	answer := retrypolicy.Response{Status: x.Reply.Status, Header: x.Reply.Header, Body: x.Reply.Body}
+	if outcome := (retrypolicy.Classifier{}).Classify(answer, time.Now()); outcome.Class != retrypolicy.Delivered {
+		return fmt.Errorf("%s, with status %d", outcome.Class, outcome.Status)
+	}
+	return nil
+}

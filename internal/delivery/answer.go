@@ -1,0 +1,42 @@
+// Package delivery takes an event in, makes its attempts and records their outcomes.
+package delivery
+
+import (
+	"time"
+
+	"github.com/hookguard/hookguard/internal/event"
+)
+
+// Result is what a sender is told of its event.
+type Result string
+
+// The results, as they appear in Hookguard-Status.
+const (
+	Delivered Result = "delivered"
+	Rejected  Result = "rejected"
+	Queued    Result = "queued"
+	Dead      Result = "dead"
+	Duplicate Result = "duplicate"
+	Conflict  Result = "conflict"
+)
+
+// Answer is for the sender of an event.
+type Answer struct {
+	Result Result
+	ID     event.ID
+	// Reply is the upstream's answer. Without one, hookguard acknowledges in its own words.
+	Reply *event.Reply
+}
+
+// Acknowledgement is the body of hookguard's own 2xx.
+type Acknowledgement struct {
+	ID     event.ID `json:"id"`
+	Status Result   `json:"status"`
+}
+
+// Counter is told of a route's traffic.
+type Counter interface {
+	CountRequest(route string)
+	// CountAttempt gets the upstream's time, or 0 if the attempt didn't wait for the upstream.
+	CountAttempt(route string, delivered bool, took time.Duration)
+}

@@ -1,0 +1,78 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker"
+)
+
+// ErrConflict refuses a request under route.ConflictReject.
+var ErrConflict = errors.New("this key was used before with another body")
+
+// ErrInFlight refuses a copy on a route for API clients.
+var ErrInFlight = errors.New("the first request with this key is still being processed")
+
+// answerCopy answers a request whose key another event holds.
+func (rc *Receiver) answerCopy(r *route.Route, a Arrival, ev *event.Event, holder *event.Holder) (Answer, error) {
+	answer := Answer{Result: Duplicate, ID: event.JoinID(r.Name, holder.Serial)}
+	if a.Against(&holder.Fingerprint) == idempotency.Duplicate {
+		if holder.Sender == a.Sender {
+			answer.Reply = holder.Reply
+		} else if holder.Reply != nil && !holder.Delivered {
+			// An acknowledgement would pass a rejection off as accepted.
+			answer.Reply = &event.Reply{Status: holder.Reply.Status}
+		}
+		if r.APIClients && holder.Reply == nil && !holder.Delivered {
+			return rc.answerEarlyCopy(r, answer)
+		}
+		return answer, nil
+	}
+	switch r.OnConflict {
+	case route.ConflictReject:
+		return Answer{}, ErrConflict
+	case route.ConflictDuplicate:
+		return answer, nil
+	}
+	return rc.keepConflict(r, ev, answer.ID, store.Timeout)
+}
+
+// answerEarlyCopy acknowledges a copy only if the first request has ended as a dead letter, where it is safe.
+func (rc *Receiver) answerEarlyCopy(r *route.Route, answer Answer) (Answer, error) {
+	var first *event.Event
+	err := rc.Pool.Client.Call(r.Name, func(ctx context.Context) (err error) {
+		first, err = rc.Pool.Client.Get(ctx, answer.ID)
+		return err
+	})
+	switch {
+	case !store.Answered(err):
+		return Answer{}, err
+	case err == nil && (first.State == event.Dead || first.State == event.Discarded):
+		return answer, nil
+	}
+	return Answer{}, ErrInFlight
+}
+
+func (rc *Receiver) keepConflict(r *route.Route, ev *event.Event, holder event.ID, timeout time.Duration) (Answer, error) {
+	conflict := ev.AsConflict(holder)
+	if conflict.Err != nil {
+		return Answer{}, conflict.Err
+	}
+	admitted, err := rc.admit(r, store.Admission{Event: conflict.Event}, timeout)
+	if err != nil {
+		return Answer{}, err
+	}
+	if admitted.Holder != nil {
+		return Answer{Result: Conflict, ID: event.JoinID(r.Name, admitted.Holder.Serial)}, nil
+	}
+	rc.Pool.Client.Log.Warn("kept as a dead letter: another event has this key and a different body",
+		worker.About(ev, zap.String("conflicts_with", string(holder)))...)
+	return Answer{Result: Conflict, ID: ev.ID}, nil
+}

@@ -1,0 +1,186 @@
+// Package engine puts the parts of one configuration together, and starts and stops them. It decides nothing about an event.
+package engine
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/internal/deadletter"
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/metrics"
+	"github.com/hookguard/hookguard/internal/monitor"
+	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/n8nrun"
+	"github.com/hookguard/hookguard/internal/operator"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/seen"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/store/move"
+	"github.com/hookguard/hookguard/internal/store/spool"
+	"github.com/hookguard/hookguard/internal/worker"
+	"github.com/hookguard/hookguard/triage"
+)
+
+// Config is one configuration's settings.
+type Config struct {
+	Routes route.Table
+	// Judge may be nil.
+	Judge triage.Judge
+	Gate  triage.Gate
+	// N8n may be nil. SafeWorkflows holds the ids of the retry-safe ones.
+	N8n           *n8n.Client
+	SafeWorkflows map[string]bool
+	Alerts        alert.Config
+	Thresholds    monitor.Thresholds
+	// Reminders may be nil.
+	Reminders *deadletter.Reminders
+	// ConsoleURL is where alerts link to, or "".
+	ConsoleURL string
+	Log        *zap.Logger
+	Metrics    *metrics.Set
+}
+
+// Engine runs one configuration.
+type Engine struct {
+	Config
+	Store    store.Store
+	Receiver *delivery.Receiver
+	Seen     seen.Keys
+	Operator *operator.Operator
+	Monitor  *monitor.Monitor
+
+	group *worker.Group
+	// duties run from Start to Stop.
+	duties []func(context.Context)
+	// moving is nil unless a file is moved into the store.
+	moving *move.Store
+	// doneWithFile lets a later configuration move this one's file, and release gives back the stores.
+	doneWithFile func()
+	release      func() error
+}
+
+// New returns an engine that accepts events at once, and retries them after Start.
+func New(backends Backends, c Config) *Engine {
+	main := backends.Main
+	e := &Engine{Config: c, Store: main.store, group: worker.NewGroup(), doneWithFile: func() {}, release: func() error { return nil }}
+	if main.source != nil {
+		e.doneWithFile = main.source.Use()
+	}
+	if backends.Former != nil {
+		e.moving = move.Begin(backends.Former.source, main.store.(store.Target))
+		e.Store = e.moving
+		e.duties = append(e.duties, func(ctx context.Context) { e.moving.Run(ctx, c.Routes, c.Log) })
+	}
+	client := worker.NewClient(e.Store, &main.queues, c.Log, c.Metrics)
+	pool := &worker.Pool{Client: client, Group: e.group}
+	c.Alerts.Observe = c.Metrics.ObserveAlert
+	alerts := alert.NewAlerter(e.Store, &main.alerts, c.Alerts)
+
+	e.Monitor = &monitor.Monitor{
+		Client: client, Routes: c.Routes, Alerts: alerts, Memory: &main.figures, Thresholds: c.Thresholds, ConsoleURL: c.ConsoleURL, Files: backends.damage,
+	}
+	e.Monitor.Settings, _ = main.store.(store.Configurable)
+	e.Receiver = &delivery.Receiver{Pool: pool, Senders: &main.senders, Traffic: e.Monitor}
+	e.Operator = &operator.Operator{Client: client, Routes: c.Routes, CanResume: c.N8n != nil}
+	e.Seen = seen.Keys{Pool: pool}
+	e.duties = append(e.duties, alerts.Run, e.Monitor.Run)
+	e.addWorkers(pool, alerts, main)
+	if backends.Spool != nil {
+		e.addSpool(backends.Spool)
+	}
+	if c.Reminders != nil {
+		e.addReminders(client, alerts)
+	}
+	return e
+}
+
+func (e *Engine) addWorkers(pool *worker.Pool, alerts *alert.Alerter, main *Backend) {
+	client := pool.Client
+	executions := &n8nrun.Executions{Client: client, Alerts: alerts, N8n: e.N8n, SafeWorkflows: e.SafeWorkflows}
+	deliverer := &delivery.Deliverer{Client: client, Senders: &main.senders, Traffic: e.Monitor, Resumer: executions}
+	triager := &deadletter.Triager{
+		Client: client, Senders: &main.senders, Runs: n8nrun.Settler{Executions: executions, Deliverer: deliverer, Routes: e.Routes}, Judge: e.Judge, Gate: e.Gate,
+	}
+	notifier := &deadletter.Notifier{Client: client, Alerts: alerts, ConsoleURL: e.ConsoleURL, CanResume: e.N8n != nil}
+	quarantine := deadletter.Quarantine{Client: client, Routes: e.Routes}
+	pool.Handlers = [event.Tasks]worker.Handler{
+		event.AttemptTask: deliverer.Attempt, event.TriageTask: triager.Triage, event.AlertTask: notifier.Alert, event.OnFailureTask: notifier.OnFailure,
+	}
+	pool.Damaged = quarantine.Take
+	if main.file != nil {
+		e.duties = append(e.duties, func(ctx context.Context) { quarantine.TakeAll(ctx, main.file.Damage().Events) })
+	}
+}
+
+func (e *Engine) addSpool(b *Backend) {
+	s := &spool.Spool{File: b.source.Source, Routes: e.Routes, Log: e.Log}
+	e.Receiver.Spool, e.Monitor.Spool = s, s
+	e.duties = append(e.duties, func(ctx context.Context) { s.Drain(ctx, e.Receiver.AcceptSpooled) })
+}
+
+func (e *Engine) addReminders(client *worker.Client, alerts *alert.Alerter) {
+	fallback := alert.NewOutbox(e.Store, alert.Config{
+		Name: "fallback", Channels: e.Reminders.Fallback, Interval: e.Alerts.Interval, Log: e.Log,
+		Observe: func(channel string, err error) { e.Metrics.ObserveAlert("fallback-"+channel, err) },
+	})
+	reminder := &deadletter.Reminder{Reminders: *e.Reminders, Client: client, Alerts: alerts, Escalations: fallback, ConsoleURL: e.ConsoleURL}
+	e.Monitor.AfterRound = reminder.Remind
+	e.duties = append(e.duties, func(ctx context.Context) { fallback.Run(ctx.Done()) })
+}
+
+// Start begins to work through every route's schedules.
+func (e *Engine) Start() {
+	for _, r := range e.Routes {
+		e.Metrics.AddRoute(r.Name)
+		e.group.Go(func(ctx context.Context) { e.Receiver.Pool.Dispatch(ctx, r) })
+	}
+	for _, channel := range alert.Names(e.Alerts.Channels) {
+		e.Metrics.AddChannel(channel)
+	}
+	for _, duty := range e.duties {
+		e.group.Go(duty)
+	}
+}
+
+// Moving reports whether a file is still to be emptied into the store.
+func (e *Engine) Moving() bool { return e.moving != nil && e.moving.Moving() }
+
+// Stop ends the taking of new work. Events are still accepted and stored.
+func (e *Engine) Stop() {
+	e.group.Stop()
+	if e.moving != nil {
+		e.moving.Stop()
+	}
+}
+
+// Close waits until the work of a stopped engine is done and stored, and then gives back its stores.
+// While a store is down that lasts, since a result that is dropped means an attempt that is repeated.
+func (e *Engine) Close() error {
+	e.group.Wait()
+	e.doneWithFile()
+	return e.release()
+}
+
+// Drain waits for a stopped engine's work, up to the longest timeout of a route, counted
+// from since, and time to store the result. It reports whether all was done.
+func (e *Engine) Drain(since time.Time) bool {
+	var longest time.Duration
+	for _, r := range e.Routes {
+		longest = max(longest, r.Timeout)
+	}
+	done := make(chan struct{})
+	go func() {
+		e.group.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+		return true
+	case <-time.After(max(time.Until(since.Add(longest)), 0) + 2*store.Timeout):
+		return false
+	}
+}

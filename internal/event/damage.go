@@ -1,0 +1,76 @@
+package event
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/hookguard/hookguard/idempotency"
+)
+
+// Damage is a set of the stored parts of an event that could not be read.
+type Damage uint8
+
+// The parts that a store keeps apart.
+const (
+	DamagedStatus Damage = 1 << iota
+	DamagedEnvelope
+	DamagedProgress
+	DamagedBody
+
+	damagedRequest = DamagedEnvelope | DamagedBody
+)
+
+// Parts names the damaged parts for people.
+func (d Damage) Parts() (parts []string) {
+	for i, name := range []string{"status", "request", "history", "body"} {
+		if d&(1<<i) != 0 {
+			parts = append(parts, name)
+		}
+	}
+	return parts
+}
+
+func (d Damage) String() string { return strings.Join(d.Parts(), ", ") }
+
+// Unsendable reports whether the request can no longer be sent as it came.
+func (d Damage) Unsendable() bool { return d&damagedRequest != 0 }
+
+// RebuiltStatus stands in for a damaged status. state is the one under which the store's indexes have the event.
+// It counts an attempt, since the event may have had one. In Redis, events.lua does the same.
+func RebuiltStatus(state State) Status { return Status{State: state, Token: "lost", AttemptCount: 1} }
+
+// Decode builds an event from its stored parts, and notes in Damage those that it can't read.
+// A status without a KeyHash is one that the store had to rebuild from its indexes.
+func Decode(id ID, status Status, envelope, progress string) *Event {
+	e := &Event{ID: id, Status: status}
+	if status.KeyHash == (idempotency.Digest{}) {
+		e.Damage, e.KeyHash = DamagedStatus, id.keylessHash()
+	}
+	var err error
+	if e.Envelope, err = DecodeEnvelope(envelope); err != nil {
+		e.Damage, e.Envelope = e.Damage|DamagedEnvelope, Envelope{ReceivedAt: serialTime(id.Serial())}
+	}
+	if json.Unmarshal([]byte(progress), &e.Progress) != nil {
+		e.Damage, e.Progress = e.Damage|DamagedProgress, Progress{PossibleRuns: min(status.AttemptCount, 1)}
+		e.Progress.NeedsApproval = status.State == Held
+	}
+	e.Damage |= e.Progress.Lost
+	return e
+}
+
+// EncodeProgress returns the progress's stored form.
+func (e *Event) EncodeProgress() ([]byte, error) {
+	p := e.Progress
+	p.Lost = e.Damage & damagedRequest
+	return json.Marshal(&p)
+}
+
+// RequestSize is what the event's request counts against limits in bytes.
+func (e *Event) RequestSize() int64 {
+	return int64(len(e.Body) + len(e.Request.URI) + HeaderSize(e.Request.Header))
+}
+
+// NeedsQuarantine reports whether the event is damaged, and is not yet a dead letter for that reason.
+func (e *Event) NeedsQuarantine() bool {
+	return e.Damage != 0 && !e.State.Finished() && (e.State != Dead || e.Cause != CauseCorrupt)
+}

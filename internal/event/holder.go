@@ -1,0 +1,53 @@
+package event
+
+import (
+	"net/http"
+
+	"github.com/hookguard/hookguard/idempotency"
+)
+
+// Reply is an upstream's answer.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// Holder is what a key remembers of the event that holds it. It outlives the event.
+type Holder struct {
+	Serial      string
+	Fingerprint idempotency.Digest
+	Sender      idempotency.Digest
+
+	Delivered bool
+	// Reply is nil unless the event is finished and its reply is kept.
+	Reply *Reply
+}
+
+// Holder returns what the event's key should remember of it.
+func (e *Event) Holder(reply *Reply) Holder {
+	return Holder{
+		Serial: e.ID.Serial(), Fingerprint: e.Fingerprint, Sender: e.Sender,
+		Delivered: e.State == Delivered, Reply: reply,
+	}
+}
+
+// WithoutReply returns the holder less its reply. A rejection keeps its status, or its copies would be acknowledged.
+func (h Holder) WithoutReply() Holder {
+	if h.Reply == nil || h.Delivered {
+		h.Reply = nil
+	} else {
+		h.Reply = &Reply{Status: h.Reply.Status}
+	}
+	return h
+}
+
+// HeaderSize is what a header counts against limits in bytes.
+func HeaderSize(h http.Header) (size int) {
+	for name, values := range h {
+		for _, value := range values {
+			size += len(name) + len(value)
+		}
+	}
+	return size
+}

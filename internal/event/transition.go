@@ -1,0 +1,136 @@
+package event
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// step names one reason for an event to change its state.
+type step string
+
+const (
+	arrive     step = "arrive"
+	hold       step = "hold"
+	report     step = "report"
+	conflict   step = "conflict"
+	start      step = "start"
+	retry      step = "retry"
+	giveUp     step = "give up"
+	reject     step = "reject"
+	deliver    step = "deliver"
+	grantRetry step = "grant a retry"
+	die        step = "die"
+	dropReport step = "drop a report"
+	quarantine step = "quarantine"
+	rescue     step = "rescue"
+	replay     step = "replay"
+	approve    step = "approve"
+	discard    step = "discard"
+	abandon    step = "abandon"
+	spool      step = "spool"
+	park       step = "park"
+)
+
+var unfinished = []State{Held, Pending, Delivering, Triaging, Dead}
+
+// transitions is every change of state that there is. A new event has the state "".
+var transitions = map[step]struct {
+	from []State
+	to   State
+}{
+	arrive:   {[]State{"", Pending, Delivering}, Pending}, // also from the spool, which has its own states
+	hold:     {[]State{Pending}, Held},
+	report:   {[]State{Pending}, Triaging},
+	conflict: {[]State{Pending, Held}, Dead},
+
+	start:   {[]State{Pending}, Delivering}, // in Redis, admit.lua and lease.lua do this
+	retry:   {[]State{Delivering}, Pending},
+	giveUp:  {[]State{Delivering}, Triaging},
+	reject:  {[]State{Delivering}, Discarded},
+	deliver: {slices.Concat(unfinished, []State{Discarded}), Delivered},
+
+	grantRetry: {[]State{Triaging}, Pending},
+	die:        {[]State{Triaging}, Dead},
+	dropReport: {[]State{Triaging}, Discarded},
+	quarantine: {unfinished, Dead},
+	rescue:     {States, Dead},
+
+	replay:  {[]State{Dead, Delivered}, Pending},
+	approve: {[]State{Held}, Pending},
+	discard: {[]State{Dead, Held}, Discarded},
+	abandon: {unfinished, Discarded},
+
+	spool: {[]State{Pending, Held}, Pending},
+	park:  {States, Held},
+}
+
+// ErrIllegal means that the table of transitions has no such change.
+var ErrIllegal = errors.New("the event's state does not allow that")
+
+// Never is a wait that doesn't end.
+const Never time.Duration = 1 << 62
+
+// KeyAction is what a transition does to the event's key.
+type KeyAction int
+
+const (
+	// KeepKey leaves the key alone until the event is finished. Then the key
+	// expires after the window; a delivered event takes it back if it is free.
+	KeepKey KeyAction = iota
+	// ReleaseKey frees the key, if the event holds it.
+	ReleaseKey
+	// ClaimKey takes the key, unless another event holds it. Another key that
+	// the event held before expires after the window.
+	ClaimKey
+	// IgnoreKey never touches the key.
+	IgnoreKey
+)
+
+// Transition is the next version of an event. The functions that return one are
+// pure: they change nothing, and the caller stores the result.
+type Transition struct {
+	// Event still has the token of the version that it follows.
+	Event *Event
+	// Delay is the wait for the event's next task, or Never.
+	Delay time.Duration
+	Key   KeyAction
+	// Err is set if the event's state does not allow the step. No store takes such a transition.
+	Err error
+}
+
+func (s State) allows(by step) bool { return slices.Contains(transitions[by].from, s) }
+
+// Started returns the status of an event that has been leased for an attempt.
+func (s Status) Started() Status {
+	if s.State.allows(start) {
+		s.State, s.Due = transitions[start].to, time.Time{}
+	}
+	return s
+}
+
+// take returns a copy of the event after a step.
+func (e Event) take(by step, delay time.Duration) Transition {
+	if !e.State.allows(by) {
+		return Transition{Event: &e, Err: fmt.Errorf("%w: %s, while it is %s", ErrIllegal, by, e.State)}
+	}
+	e.State = transitions[by].to
+	return Transition{Event: &e, Delay: delay}
+}
+
+func (t Transition) withKey(action KeyAction) Transition {
+	t.Key = action
+	return t
+}
+
+// holdIfUnapproved keeps back a pending event that needs a person's approval.
+func (t Transition) holdIfUnapproved() Transition {
+	if t.Err != nil || !t.Event.Progress.NeedsApproval {
+		return t
+	}
+	return t.Event.take(hold, Never).withKey(t.Key)
+}
+
+// Reschedule stores the event's progress as it now is, and sets when its next task is due.
+func (e Event) Reschedule(delay time.Duration) Transition { return Transition{Event: &e, Delay: delay} }

@@ -1,0 +1,166 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/internal/event"
+)
+
+// Thresholds say when a route is unwell.
+type Thresholds struct {
+	// ErrorRate is a share of attempts, and Latency their 95th percentile.
+	ErrorRate float64
+	Latency   time.Duration
+	// BacklogAge is how long a due event may wait for its attempt.
+	BacklogAge time.Duration
+	// For is how long any condition holds before people are told.
+	For time.Duration
+}
+
+// DefaultThresholds returns the settings of an absent alert_when.
+func DefaultThresholds() Thresholds {
+	return Thresholds{ErrorRate: 0.5, Latency: 30 * time.Second, BacklogAge: 15 * time.Minute, For: 2 * time.Minute}
+}
+
+const (
+	recentMinutes = 5
+	minAttempts   = 20
+	// retellAfter is how long this process trusts that the outbox still has what it last said of a condition.
+	retellAfter = time.Minute
+)
+
+// conditions is what this process knows of lasting conditions.
+type conditions struct {
+	mu     sync.Mutex
+	states map[conditionName]*condition
+}
+
+type conditionName struct{ route, cause string }
+
+type condition struct {
+	since  time.Time
+	active bool
+	// told is when the outbox last heard of active.
+	told time.Time
+}
+
+// observe notes whether a condition holds. Once that has lasted for the given time, it calls tell, which reports its success.
+func (cs *conditions) observe(a alert.Alert, holds bool, lasting time.Duration, log *zap.Logger, tell func() bool) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	name := conditionName{a.Route, a.Cause}
+	if cs.states == nil {
+		cs.states = map[conditionName]*condition{}
+	}
+	if cs.states[name] == nil {
+		cs.states[name] = &condition{}
+	}
+	c := cs.states[name]
+	if !holds {
+		c.since = time.Time{}
+	} else if c.since.IsZero() {
+		c.since = time.Now()
+	}
+	// Saying nothing meanwhile keeps a restarted instance from announcing a false end.
+	if holds && time.Since(c.since) < lasting {
+		return
+	}
+	if c.active != holds {
+		c.active, c.told = holds, time.Time{}
+		fields := []zap.Field{zap.String("route", a.Route), zap.String("condition", a.Cause), zap.Bool("active", holds)}
+		if a.Error != "" {
+			fields = append(fields, zap.String("reason", a.Error))
+		}
+		log.Warn(a.Title, fields...)
+	}
+	if time.Since(c.told) >= retellAfter && tell() {
+		c.told = time.Now()
+	}
+}
+
+func (m *Monitor) fromMemory(a alert.Alert, holds bool) (tell func() bool) {
+	return func() bool {
+		m.Alerts.SetUnstoredCondition(a, holds)
+		return true
+	}
+}
+
+// checkStore alerts from memory, since the store may be unable to take an alert.
+func (m *Monitor) checkStore(s survey) {
+	check := func(holds bool, route, title string) {
+		a := alert.Alert{Route: route, Cause: "store_unreachable", Title: title, Hint: "Deliveries wait, and new events are refused or spooled. Run: caddy hookguard doctor"}
+		m.Memory.conditions.observe(a, holds, m.Thresholds.For, m.Client.Log, m.fromMemory(a, holds))
+	}
+	checkRoute := func(holds bool, name string) {
+		check(holds, name, "Route "+name+": its part of the store can't be reached")
+	}
+
+	down := m.Client.TakeFailure()
+	m.storeFailing.Store(down)
+	m.checkFiles()
+	check(down, "", "The store is failing")
+	if len(s.routes) == 0 {
+		return // one alert says it for all routes
+	}
+	for _, r := range s.routes {
+		checkRoute(false, r.Name)
+	}
+	for _, name := range s.unreadable {
+		checkRoute(true, name)
+	}
+}
+
+// finding is whether one condition holds on a route, and what its alert says.
+type finding struct {
+	holds             bool
+	cause, what, hint string
+}
+
+func (m *Monitor) checkRoutes(routes []RouteStats) {
+	recent := make([]Traffic, len(routes))
+	var reads sync.WaitGroup
+	for i, r := range routes {
+		reads.Go(func() { recent[i] = m.recentTraffic(r.Name) })
+	}
+	reads.Wait()
+
+	// After one failure the rest of the round leaves the store's outbox alone, as each try could take seconds.
+	outboxWorks := true
+	for i, r := range routes {
+		for _, f := range m.findings(r, recent[i]) {
+			a := alert.Alert{Route: r.Name, Cause: f.cause, Title: "Route " + r.Name + ": " + f.what, Hint: f.hint, Link: m.ConsoleURL}
+			m.Memory.conditions.observe(a, f.holds, m.Thresholds.For, m.Client.Log, func() bool {
+				if !outboxWorks {
+					m.Alerts.SetUnstoredCondition(a, f.holds)
+					return false
+				}
+				outboxWorks = m.Client.Call(r.Name, func(ctx context.Context) error { return m.Alerts.SetCondition(ctx, a, f.holds) }) == nil
+				return outboxWorks
+			})
+		}
+	}
+}
+
+func (m *Monitor) findings(r RouteStats, recent Traffic) []finding {
+	limits, busy, dead := m.Thresholds, recent.Attempts >= minAttempts, r.States[event.Dead]
+	return []finding{
+		{r.BreakerOpen, "breaker_open", "the breaker is open",
+			fmt.Sprintf("The upstream is down or overloaded. %d events are stored and waiting.", r.Undelivered())},
+		{dead > m.Routes.OrDefault(r.Name).DeadAlertAt, "dead_letters", "dead letters are past alert_at",
+			fmt.Sprintf("There are %d. Replay or discard them, or the route will fill up.", dead)},
+		{r.Stranded() > 0, "route_not_configured", "it has events, and is no longer configured",
+			fmt.Sprintf("Configure it again, or discard its %d events.", r.Stranded())},
+		{busy && float64(recent.Failures) >= limits.ErrorRate*float64(recent.Attempts), "error_rate", "too many attempts fail",
+			fmt.Sprintf("%d of %d in the last %d minutes.", recent.Failures, recent.Attempts, recentMinutes)},
+		{busy && recent.Slow*20 > recent.Attempts, "latency", "the upstream is slow",
+			fmt.Sprintf("%d of %d attempts in the last %d minutes took over %s.", recent.Slow, recent.Attempts, recentMinutes, limits.Latency)},
+		{r.Configured && r.OldestDue > limits.BacklogAge, "backlog_age", "the backlog is old",
+			fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency.", r.OldestDue.Round(time.Second))},
+	}
+}

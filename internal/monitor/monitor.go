@@ -1,0 +1,137 @@
+// Package monitor keeps the figures of routes, and alerts on the conditions that last.
+package monitor
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker"
+)
+
+// Memory is what a process knows of a store's traffic and conditions. It outlives reloads. The zero value is ready.
+type Memory struct {
+	traffic    tally
+	conditions conditions
+}
+
+// Spool counts the events that wait outside the store, by route.
+type Spool interface {
+	Counts(context.Context) map[string]int64
+}
+
+// Monitor watches the routes of one configuration.
+type Monitor struct {
+	Client     *worker.Client
+	Routes     route.Table
+	Alerts     *alert.Alerter
+	Memory     *Memory
+	Thresholds Thresholds
+	// ConsoleURL is where alerts link to, or "".
+	ConsoleURL string
+
+	// The rest may be nil.
+	Spool Spool
+	// Settings is the store, if its own settings can make it unsafe.
+	Settings store.Configurable
+	// Files returns what is wrong with each file that is in use.
+	Files func() []store.Damage
+	// AfterRound gets the figures of each round in which all routes could be read.
+	AfterRound func(map[string]store.Stats)
+
+	storeFailing atomic.Bool
+	// stored is the store's list of routes, as it was last read.
+	stored []string
+}
+
+const roundInterval = 2 * time.Second
+
+// Run checks the store and every route, again and again, until the context ends.
+func (m *Monitor) Run(ctx context.Context) {
+	m.reportDamage()
+	for warned := false; ; {
+		s, complete := m.readRoutes()
+		m.checkStore(s)
+		m.checkRoutes(s.routes)
+		if complete && m.AfterRound != nil {
+			stats := map[string]store.Stats{}
+			for _, r := range s.routes {
+				stats[r.Name] = r.Stats
+			}
+			m.AfterRound(stats)
+		}
+		if complete && !warned {
+			warned = true
+			m.warnOfRisks(s.routes)
+		}
+		if !worker.Sleep(ctx, roundInterval) {
+			return
+		}
+	}
+}
+
+// readRoutes goes on past every failure, since in a Cluster each call may go to another shard.
+func (m *Monitor) readRoutes() (s survey, complete bool) {
+	var registering sync.WaitGroup
+	registering.Go(m.register)
+	listErr := m.Client.Call("", func(ctx context.Context) error {
+		names, err := m.Client.Routes(ctx)
+		if err == nil {
+			m.stored = names
+		}
+		return err
+	})
+	registering.Wait()
+	err := m.Client.Call("", func(ctx context.Context) (err error) {
+		spooled := m.Spooled(ctx)
+		s, err = m.survey(ctx, union(m.stored, maps.Keys(spooled)), spooled)
+		return err
+	})
+	return s, listErr == nil && err == nil
+}
+
+// register is repeated, because Redis may restart empty.
+func (m *Monitor) register() {
+	for name := range m.Routes {
+		if m.Client.Call(name, func(ctx context.Context) error { return m.Client.Register(ctx, name) }) != nil {
+			return
+		}
+	}
+}
+
+// StoreFailing reports whether a call to the store failed in the last few seconds. Reads may still work.
+func (m *Monitor) StoreFailing() bool { return m.storeFailing.Load() }
+
+// Risks lists the store's own settings that could lose events.
+func (m *Monitor) Risks(ctx context.Context) ([]store.Risk, error) {
+	if m.Settings == nil {
+		return nil, nil
+	}
+	return m.Settings.Risks(ctx)
+}
+
+func (m *Monitor) warnOfRisks(routes []RouteStats) {
+	log := m.Client.Log
+	for _, r := range routes {
+		if r.Stranded() > 0 {
+			log.Warn("the store holds events of a route that is not configured: configure it again, or discard them",
+				zap.String("route", r.Name), zap.Int64("events", r.Stranded()))
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), store.Timeout)
+	defer cancel()
+	risks, err := m.Risks(ctx)
+	if err != nil {
+		log.Warn("can't check the store's durability settings", zap.Error(err))
+	}
+	for _, risk := range risks {
+		log.Warn(risk.What + ": " + risk.Fix)
+	}
+}

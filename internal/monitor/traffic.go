@@ -1,0 +1,128 @@
+package monitor
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/store"
+)
+
+// Traffic counts what happened on a route, over all instances.
+type Traffic struct {
+	Requests int64 `json:"requests,omitzero"`
+	Attempts int64 `json:"attempts,omitzero"`
+	// Failures are the attempts that did not deliver, and Slow those past Thresholds.Latency.
+	Failures int64 `json:"failures,omitzero"`
+	Slow     int64 `json:"slow,omitzero"`
+}
+
+// Plus returns the sum of two counts.
+func (t Traffic) Plus(u Traffic) Traffic {
+	return Traffic{t.Requests + u.Requests, t.Attempts + u.Attempts, t.Failures + u.Failures, t.Slow + u.Slow}
+}
+
+// TrafficMinutes is how far back traffic is kept.
+const TrafficMinutes = 60
+
+// Series is a route's counts for each minute, up to and with the present one.
+type Series [TrafficMinutes]Traffic
+
+// byMinute is a route's traffic as it is stored, by Unix minute.
+type byMinute map[int64]Traffic
+
+func thisMinute() int64 { return time.Now().Unix() / 60 }
+
+func (m byMinute) plus(traffic Traffic) byMinute {
+	now, sum := thisMinute(), byMinute{}
+	maps.Copy(sum, m)
+	maps.DeleteFunc(sum, func(minute int64, _ Traffic) bool { return minute <= now-TrafficMinutes })
+	sum[now] = sum[now].Plus(traffic)
+	return sum
+}
+
+func (m byMinute) series() (series Series) {
+	first := thisMinute() - TrafficMinutes + 1
+	for i := range series {
+		series[i] = m[first+int64(i)]
+	}
+	return series
+}
+
+// tally is this process's own traffic.
+type tally struct {
+	mu sync.Mutex
+	// unstored is what the store has yet to hear of.
+	unstored map[string]Traffic
+	// own stands in for the stored counts while those can't be read.
+	own map[string]byMinute
+}
+
+func (t *tally) add(route string, traffic Traffic) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.unstored == nil {
+		t.unstored, t.own = map[string]Traffic{}, map[string]byMinute{}
+	}
+	t.unstored[route] = t.unstored[route].Plus(traffic)
+}
+
+// take returns a route's new counts, and all that this process has counted.
+func (t *tally) take(route string) (Traffic, byMinute) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	traffic, counted := t.unstored[route]
+	if counted {
+		t.own[route] = t.own[route].plus(traffic)
+		delete(t.unstored, route)
+	}
+	return traffic, t.own[route]
+}
+
+// CountRequest implements delivery.Counter.
+func (m *Monitor) CountRequest(route string) { m.Memory.traffic.add(route, Traffic{Requests: 1}) }
+
+// CountAttempt implements delivery.Counter.
+func (m *Monitor) CountAttempt(route string, delivered bool, took time.Duration) {
+	traffic := Traffic{Attempts: 1}
+	if !delivered {
+		traffic.Failures = 1
+	}
+	if took > m.Thresholds.Latency {
+		traffic.Slow = 1
+	}
+	m.Memory.traffic.add(route, traffic)
+}
+
+// Traffic returns a route's counts over all instances.
+func (m *Monitor) Traffic(ctx context.Context, route string) (Series, error) {
+	return m.addTraffic(ctx, route, Traffic{})
+}
+
+func (m *Monitor) addTraffic(ctx context.Context, route string, traffic Traffic) (Series, error) {
+	minutes, err := store.Update(ctx, m.Client, idempotency.Sum("traffic", route), TrafficMinutes*time.Minute, func(minutes *byMinute) bool {
+		*minutes = minutes.plus(traffic)
+		return traffic != Traffic{}
+	})
+	return minutes.series(), err
+}
+
+// recentTraffic stores a route's new counts, and returns those of the last minutes. If the store
+// fails, the new counts are dropped: they feed a chart and thresholds, which can spare a few.
+func (m *Monitor) recentTraffic(route string) (recent Traffic) {
+	traffic, own := m.Memory.traffic.take(route)
+	var series Series
+	err := m.Client.Call(route, func(ctx context.Context) (err error) {
+		series, err = m.addTraffic(ctx, route, traffic)
+		return err
+	})
+	if err != nil {
+		series = own.series()
+	}
+	for _, minute := range series[TrafficMinutes-recentMinutes:] {
+		recent = recent.Plus(minute)
+	}
+	return recent
+}

@@ -1,0 +1,130 @@
+// Package route holds the settings of a route, which every part that works on its events reads.
+package route
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/redact"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/upstream"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// OnConflict is what becomes of a request with a known key and another body.
+type OnConflict string
+
+// The choices of OnConflict.
+const (
+	ConflictReview    OnConflict = "review"
+	ConflictDuplicate OnConflict = "duplicate"
+	ConflictReject    OnConflict = "reject"
+)
+
+// Route is one queue and its settings.
+type Route struct {
+	Name       string
+	Upstream   upstream.Sender
+	OnFailure  upstream.Sender
+	OnConflict OnConflict
+	Window     time.Duration
+	Wait       time.Duration
+	Timeout    time.Duration
+	MaxBody    int64
+	MaxReply   int64
+	Limits     store.Limits
+	Policy     retrypolicy.Policy
+	Classifier retrypolicy.Classifier
+	// Prepare, if set, may change the header of each attempt.
+	Prepare func(*event.Event, http.Header)
+	// APIClients follows the IETF's Idempotency-Key draft: a copy of an event
+	// under way is refused, and a relayed error is kept for copies.
+	APIClients bool
+	// Spool keeps events in the spool while the store fails.
+	Spool bool
+	// RetrySafe means a whole second run does no harm.
+	RetrySafe bool
+	// NoResume means the upstream is not the configured n8n.
+	NoResume bool
+	// Reports marks the route whose events are n8n's error reports.
+	Reports bool
+	// KeepKeys lets an event keep its key even if it fails without having run.
+	KeepKeys bool
+	// DeadAlertAt is the number of dead letters past which people are told.
+	DeadAlertAt int64
+	// SecretFields names headers and query parameters that are credentials,
+	// whatever they are called.
+	SecretFields []string
+}
+
+// DefaultWindow is how long a key is remembered unless configured otherwise.
+const DefaultWindow = 72 * time.Hour
+
+// New returns a route with the default settings and no upstream.
+func New(name string) *Route {
+	return &Route{
+		Name:        name,
+		OnConflict:  ConflictReview,
+		Window:      DefaultWindow,
+		Wait:        8 * time.Second,
+		Timeout:     time.Minute,
+		MaxBody:     16 << 20,
+		MaxReply:    64 << 10,
+		Policy:      retrypolicy.Default(),
+		DeadAlertAt: 1000,
+		Limits: store.Limits{
+			Lease:      30 * time.Second,
+			MaxPending: 100_000, MaxBytes: 1 << 30, MaxDead: 10_000,
+			History: 1000, HistoryBytes: 64 << 20, ReplyBytes: 16 << 20,
+			Concurrency: 32,
+			Breaker:     retrypolicy.Breaker{Threshold: 5, Cooldown: time.Minute},
+		},
+	}
+}
+
+// Table has the configured routes, by name.
+type Table map[string]*Route
+
+// OrDefault returns a route's settings, or the defaults if it is not configured.
+func (t Table) OrDefault(name string) *Route {
+	if r := t[name]; r != nil {
+		return r
+	}
+	return New(name)
+}
+
+// keylessWindow is how long an event without a key is remembered: long enough to recognise
+// a store command that was sent twice. One from a spool or a move can come much later.
+const keylessWindow = 10 * time.Minute
+
+// Change returns the change that stores a transition of one of the route's events.
+func (r *Route) Change(t event.Transition) store.Change {
+	switch ev := t.Event; {
+	case ev.Key != "":
+		return store.NewChange(t, r.Window)
+	case r.Spool || ev.Progress.Transferred || ev.Damage != 0: // a damaged event may have had a key
+		return store.NewChange(t, max(r.Window, keylessWindow))
+	}
+	return store.NewChange(t, keylessWindow)
+}
+
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string {
+	return fmt.Sprintf("no answer within the timeout of %s", time.Duration(e))
+}
+
+// WithTimeout returns the context for one call to the upstream.
+func (r *Route) WithTimeout() (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(context.Background(), r.Timeout, timeoutError(r.Timeout))
+}
+
+// PrivateValues lists what an error about the event must not be quoted with.
+func (r *Route) PrivateValues(ev *event.Event) []string {
+	body, _ := idempotency.Decompress(ev.Request.Header.Get("Content-Encoding"), ev.Body, r.MaxBody)
+	return append(redact.Credentials(ev.Request.Header, ev.Request.URI, ev.SecretFields), string(body))
+}

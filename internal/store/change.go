@@ -1,0 +1,102 @@
+package store
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// Change is the next version of an event. Its state is never Delivering.
+type Change struct {
+	// Event has the new status, with a fresh token, and the new progress.
+	Event *event.Event
+	// Expect is the token of the version that the change is based on.
+	Expect string
+	// Delay is the wait for the event's next task. With event.Never none is scheduled.
+	Delay time.Duration
+	Key   event.KeyAction
+	// Window is how long the key is kept once the event is finished.
+	Window time.Duration
+	Reply  *event.Reply
+	Signal retrypolicy.Signal
+	// Review, if set, is kept apart from the event.
+	Review *event.Review
+	// Forget deletes the event and frees its key in place of the change,
+	// unless a copy of it was admitted.
+	Forget bool
+
+	illegal error
+}
+
+// Applied is the result of a Change.
+type Applied struct {
+	Forgotten bool
+	// Scheduled reports whether the route has events waiting for an attempt.
+	Scheduled bool
+}
+
+// NewChange returns the change that stores a transition, under a fresh token.
+func NewChange(t event.Transition, window time.Duration) Change {
+	next := *t.Event
+	next.Token = event.NewToken()
+	return Change{Event: &next, Expect: t.Event.Token, Delay: t.Delay, Key: t.Key, Window: window, illegal: t.Err}
+}
+
+// Encoded is the stored form of what a Change writes.
+type Encoded struct {
+	Progress, Holder []byte
+	// Review is nil if the change has none.
+	Review []byte
+}
+
+// Encode fails for a transition that the event's state did not allow.
+func (c Change) Encode() (Encoded, error) {
+	if c.illegal != nil {
+		return Encoded{}, c.illegal
+	}
+	progress, err := c.Event.EncodeProgress()
+	encoded := Encoded{Progress: progress, Holder: c.Event.Holder(c.Reply).Encode()}
+	if err == nil && c.Review != nil {
+		encoded.Review, err = EncodeReview(*c.Review)
+	}
+	return encoded, err
+}
+
+// Supersedes reports whether the change ends an event that ran, or may have. The failed events under
+// its own KeyHash, or under the one returned, are then copies of it, and must not be replayed.
+func (c Change) Supersedes() (related idempotency.Digest, ok bool) {
+	e := c.Event
+	if e.State != event.Delivered && (e.State != event.Discarded || e.Progress.PossibleRuns == 0) {
+		return related, false
+	}
+	if copy(related[:], e.Progress.ContestedKey) == 0 {
+		related = e.ConflictHash()
+	}
+	return related, true
+}
+
+// WithoutReply returns what is left of an encoded holder once its reply has to go, or nil if it is too small for that.
+func WithoutReply(holder []byte) []byte {
+	if len(holder) <= SmallHolder {
+		return nil
+	}
+	return event.DecodeHolder(string(holder)).WithoutReply().Encode()
+}
+
+// EncodeReview returns a review's stored form, which starts with its serial.
+func EncodeReview(review event.Review) ([]byte, error) {
+	encoded, err := json.Marshal(review)
+	return append([]byte(review.Serial), encoded...), err
+}
+
+// DecodeReview reads what EncodeReview wrote. A damaged review keeps its place in a list, and says so.
+func DecodeReview(stored []byte) (review event.Review) {
+	serial := stored[:min(len(stored), event.SerialLen)]
+	if json.Unmarshal(stored[len(serial):], &review) != nil {
+		return event.Review{Serial: string(serial), Decision: event.Decision{Note: "The record of this decision is damaged."}}
+	}
+	return review
+}

@@ -1,0 +1,280 @@
+package filestore
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/store/boltpages"
+)
+
+// format is the version of the file's layout. upgrade.go reads version 1.
+const format = 2
+
+var (
+	bucketInfo    = []byte("hookguard")
+	bucketData    = []byte("data-2")
+	bucketJournal = []byte("journal-2")
+
+	// The keys of the info bucket: the format, the data bucket's census, and the commit that followed the last wipe.
+	keyFormat, keyCensus, keyWiped = []byte("format"), []byte("census"), []byte("wiped")
+)
+
+const lockTimeout = time.Second
+
+// database is the open file. But for damage, only the commit loop touches it.
+type database struct {
+	path         string
+	now          func() time.Time
+	journalBytes int
+	damage       atomic.Pointer[store.Damage]
+
+	// bolt is nil while the file is unusable. file is bolt's own handle.
+	bolt *bolt.DB
+	file *os.File
+	// journal is nil when it must be read from the file.
+	journal *journal
+}
+
+// damaged is what is wrong with the file, when that is found while it is in use.
+type damaged string
+
+func (d damaged) Error() string { return string(d) }
+
+func (d *database) open() error {
+	if err := os.MkdirAll(filepath.Dir(d.path), 0o700); err != nil {
+		return err
+	}
+	found := store.Damage{Path: d.path}
+	err := readLocked(d.path, func(f *os.File) (err error) {
+		if stat, err := f.Stat(); err == nil && stat.Size() == 0 {
+			// An admin may have made it, to mount it into a container.
+			found.Notes = []string{"it was empty, and is now a new store: if it ever held events, they are lost"}
+			return nil
+		}
+		found, err = inspect(f)
+		return err
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return explainOpen(d.path, err)
+	}
+	if found.Unusable == nil {
+		err = d.guard(d.start)
+	}
+	switch {
+	case errors.As(err, new(*store.DamageError)):
+		return nil
+	case err != nil:
+		return errors.Join(explainOpen(d.path, err), d.close())
+	}
+	d.damage.Store(&found)
+	return nil
+}
+
+func (d *database) reopen() error {
+	if d.bolt != nil {
+		return nil
+	}
+	return d.open()
+}
+
+func explainOpen(path string, err error) error {
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return fmt.Errorf("%s is %w: give each instance its own file, or share a Redis", path, ErrLocked)
+	}
+	return fmt.Errorf("opening %s: %w", path, err)
+}
+
+// readLocked lets read have the file while no process writes to it.
+func readLocked(path string, read func(*os.File) error) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// This takes the lock, and reads only the headers. If those are damaged it fails, but only once it has had the lock.
+	lock, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true, Timeout: lockTimeout})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return err
+	}
+	if err == nil {
+		defer lock.Close()
+	}
+	return read(f)
+}
+
+func (d *database) start() (err error) {
+	d.bolt, err = bolt.Open(d.path, 0o600, &bolt.Options{
+		Timeout: lockTimeout, NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
+		OpenFile: func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
+			d.file, err = os.OpenFile(path, flag, mode)
+			return d.file, err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(d.upgrade(), syncDir(filepath.Dir(d.path))); err != nil {
+		return err
+	}
+	return d.transact(d.journalBytes, func(t *txn) {
+		// The lock proves that the owner of every lease is gone.
+		for _, name := range t.routeNames() {
+			t.route(name).expireLeases()
+		}
+	})
+}
+
+var errPanic = errors.New("a bug or a damaged page broke off the work")
+
+// guard runs work on the file. It turns a panic into an error, also that of a read past the end of
+// a file that was cut. If the work meets damage, the file is closed and takes no further call.
+func (d *database) guard(work func() error) error {
+	err := recovered(work)
+	if errors.Is(err, errPanic) && d.file != nil {
+		if found, _ := inspect(d.file); found.Unusable != nil {
+			err = damaged(found.Unusable.What)
+		}
+	}
+	what, isDamage := errors.AsType[damaged](err)
+	if !isDamage {
+		return err
+	}
+	unusable := &store.DamageError{Path: d.path, What: string(what)}
+	d.abandon()
+	d.damage.Store(&store.Damage{Path: d.path, Unusable: unusable})
+	return unusable
+}
+
+func recovered(work func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %.200s", errPanic, fmt.Sprint(cause))
+		}
+	}()
+	return work()
+}
+
+// abandon lets go of a damaged file. If a panic has left one of bbolt's locks held, Close never returns.
+func (d *database) abandon() {
+	db, closed := d.bolt, make(chan struct{})
+	d.bolt, d.file, d.journal = nil, nil, nil
+	go func() {
+		defer close(closed)
+		_ = recovered(db.Close)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(lockTimeout):
+	}
+}
+
+func (d *database) close() error {
+	db := d.bolt
+	if d.bolt, d.file, d.journal = nil, nil, nil; db == nil {
+		return nil
+	}
+	return db.Close()
+}
+
+// use is guard for a file that should be open.
+func (d *database) use(work func() error) error {
+	if d.bolt == nil {
+		return d.damage.Load().Unusable
+	}
+	return d.guard(work)
+}
+
+func (d *database) begin(tx *bolt.Tx) (*txn, error) {
+	if d.journal == nil {
+		j, err := readJournal(tx)
+		if err != nil {
+			return nil, err
+		}
+		d.journal = j
+	}
+	return &txn{data: tx.Bucket(bucketData), journal: d.journal, now: d.now().Truncate(time.Microsecond), routes: map[string]*route{}}, nil
+}
+
+func (d *database) read(work func(*txn)) error {
+	return d.bolt.View(func(tx *bolt.Tx) error {
+		t, err := d.begin(tx)
+		if err != nil {
+			return err
+		}
+		work(t)
+		return t.err
+	})
+}
+
+// transact commits the work's changes: with a checkpoint, if the journal would outgrow its room.
+func (d *database) transact(room int, work func(*txn)) error {
+	tx, err := d.bolt.Begin(true)
+	if err != nil {
+		return err
+	}
+	done := false
+	defer func() {
+		if !done {
+			d.journal = nil // it has changes that the file may lack
+		}
+		_ = tx.Rollback() // fails only after a commit
+	}()
+	t, err := d.begin(tx)
+	if err != nil {
+		return err
+	}
+	work(t)
+	switch err = t.finish(); {
+	case err != nil:
+	case t.needsCheckpoint || t.journal.bytes+t.size > room:
+		err = t.journal.checkpoint(tx)
+	case len(t.changes) > 0:
+		err = t.journal.append(tx, t.changes, t.size)
+	default:
+		done = true
+		return nil
+	}
+	if err == nil {
+		err = tx.Commit()
+	}
+	done = err == nil
+	return err
+}
+
+// checkpoint empties the journal.
+func (d *database) checkpoint() error { return d.transact(0, func(*txn) {}) }
+
+// wipe overwrites the free pages, in which bbolt leaves what was deleted. It does nothing if nothing has changed since the last time.
+func (d *database) wipe() error {
+	if err := d.checkpoint(); err != nil {
+		return err
+	}
+	var clean bool
+	err := d.bolt.View(func(tx *bolt.Tx) error {
+		clean = string(tx.Bucket(bucketInfo).Get(keyWiped)) == strconv.Itoa(tx.ID())
+		return nil
+	})
+	if err != nil || clean {
+		return err
+	}
+	info, err := d.file.Stat()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(boltpages.Open(d.file, info.Size()).ZeroUnused(d.file), d.file.Sync()); err != nil {
+		return err
+	}
+	return d.bolt.Update(func(tx *bolt.Tx) error { return tx.Bucket(bucketInfo).Put(keyWiped, []byte(strconv.Itoa(tx.ID()))) })
+}

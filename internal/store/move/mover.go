@@ -1,0 +1,161 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker"
+)
+
+const (
+	pageSize = 256
+	// parallelMoves is how many events are moved at once, if they are small.
+	parallelMoves = 16
+)
+
+var errReplaced = errors.New("the configuration was replaced")
+
+// Run empties the file into the new store, once no configuration works on it. It returns when that is done, or the context ends.
+func (s *Store) Run(ctx context.Context, routes route.Table, log *zap.Logger) {
+	m := mover{Store: s, stopping: ctx, events: eventMover{from: s.from.Source, to: s.Target, routes: routes}, transfers: store.NewTransfers()}
+	log.Info("moving the file store into Redis, once its attempts in flight have ended")
+	for pause := time.Duration(0); worker.Sleep(ctx, pause); pause = time.Second {
+		if s.from.users.Load() > 0 || !s.from.copying.CompareAndSwap(false, true) {
+			continue
+		}
+		err := m.moveAll()
+		s.from.copying.Store(false)
+		if err == nil {
+			s.wiped.Store(true)
+			log.Info("moved the file store's keys and events into Redis")
+			return
+		}
+		log.Warn("moving the file store into Redis is held up; will go on", zap.Error(err))
+	}
+}
+
+type mover struct {
+	*Store
+	// stopping ends the move between two steps. A step that has begun is not cut short.
+	stopping  context.Context
+	events    eventMover
+	transfers store.Transfers
+}
+
+// step runs one part of a move, which carries so many bytes.
+func (m mover) step(bytes int64, do func(context.Context) error) error {
+	defer m.transfers.Await(bytes)()
+	if m.stopping.Err() != nil || m.from.users.Load() > 0 {
+		return errReplaced
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 3*store.Timeout+store.TimeoutFor(2*bytes))
+	defer cancel()
+	return do(ctx)
+}
+
+func (m mover) moveAll() error {
+	names, err := m.from.Routes(context.Background())
+	if err != nil {
+		return err
+	}
+	// The records go first, since they say which executions must not be resumed again.
+	if err := m.moveEntries(""); err != nil {
+		return err
+	}
+	for _, name := range names {
+		for _, part := range []func(string) error{m.moveSettings, m.moveEntries, m.moveReviews, m.moveEvents} {
+			if err := part(name); err != nil {
+				return err
+			}
+		}
+	}
+	if err := m.clear(); err != nil {
+		return err
+	}
+	m.emptied.Store(true)
+	return m.from.Wipe(m.stopping)
+}
+
+func (m mover) clear() error {
+	m.from.clearing.Lock()
+	defer m.from.clearing.Unlock()
+	// With no deadline, since a call that gave up could still land after the lock is released.
+	return m.step(0, func(context.Context) error { return m.from.Clear(context.Background()) })
+}
+
+func (m mover) moveSettings(name string) error {
+	return m.step(0, func(ctx context.Context) error { return errors.Join(m.copyPause(ctx, name), m.Register(ctx, name)) })
+}
+
+func (m mover) moveEntries(name string) error {
+	for after := []byte(nil); ; {
+		entries, err := m.from.Entries(name, after, pageSize)
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		var bytes int64
+		for _, entry := range entries {
+			bytes += int64(len(entry.Value))
+		}
+		if err := m.step(bytes, func(ctx context.Context) error { return m.RestoreEntries(ctx, name, entries) }); err != nil {
+			return err
+		}
+		after = entries[len(entries)-1].Key[:]
+	}
+}
+
+func (m mover) moveReviews(name string) error {
+	for q := (store.Query{Route: name, Limit: pageSize}); ; {
+		reviews, err := m.from.Reviews(context.Background(), q)
+		if err != nil || len(reviews) == 0 {
+			return err
+		}
+		if err := m.step(0, func(ctx context.Context) error { return m.RestoreReviews(ctx, name, reviews) }); err != nil {
+			return err
+		}
+		q.Before = reviews[len(reviews)-1].Serial
+	}
+}
+
+func (m mover) moveEvents(name string) error {
+	for _, state := range event.States {
+		for q := (store.Query{Route: name, State: state, Limit: pageSize}); ; {
+			events, err := m.from.List(context.Background(), q)
+			if err != nil {
+				return err
+			}
+			if len(events) == 0 {
+				break
+			}
+			if err := m.movePage(events); err != nil {
+				return err
+			}
+			q.Before = events[len(events)-1].ID.Serial()
+		}
+	}
+	return nil
+}
+
+func (m mover) movePage(events []*event.Event) error {
+	moves, failed := errgroup.WithContext(context.Background())
+	moves.SetLimit(parallelMoves)
+	for _, ev := range events {
+		moves.Go(func() error {
+			return m.step(ev.Size, func(ctx context.Context) error {
+				// Once one has failed, the others would each wait for the same failure in turn.
+				if err := failed.Err(); err != nil {
+					return err
+				}
+				return m.events.move(ctx, ev.ID)
+			})
+		})
+	}
+	return moves.Wait()
+}

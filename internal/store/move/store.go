@@ -1,0 +1,122 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hookguard/hookguard/internal/store"
+)
+
+// Store is the new store, with the keys and pauses of the file laid over it until the move is done.
+type Store struct {
+	store.Target
+	from *Source
+
+	// emptied is set once the file has nothing left to look up, and wiped once the move is done.
+	emptied, wiped, stopped atomic.Bool
+	// pausesCopied holds the routes whose pause, if they had one in the file, is in the new store.
+	pausesCopied sync.Map
+}
+
+// Begin starts a move: until Stop, the file takes no new key.
+func Begin(from *Source, to store.Target) *Store {
+	from.claims.Lock()
+	defer from.claims.Unlock()
+	from.successors.Add(1)
+	return &Store{Target: to, from: from}
+}
+
+// Stop gives the file back, in case the next configuration uses it. It doesn't wait
+// for the new store, which may be the very reason that an admin goes back.
+func (s *Store) Stop() {
+	if !s.stopped.Swap(true) {
+		s.from.successors.Add(-1)
+	}
+}
+
+// Moving reports whether the move is still to be finished.
+func (s *Store) Moving() bool { return !s.wiped.Load() }
+
+var errBackOnFile = errors.New("the configuration has gone back to the file store")
+
+// mayClaim refuses a request that outlasts its configuration, once the file takes keys again.
+func (s *Store) mayClaim() error {
+	if s.from.successors.Load() == 0 && s.from.users.Load() > 0 {
+		return errBackOnFile
+	}
+	return nil
+}
+
+// Admit implements store.Store. Keys reach the new store before they leave the file, so looking in this order misses none.
+func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (store.Admitted, error) {
+	if !s.emptied.Load() {
+		if admitted, known, err := s.from.Recognize(ctx, a.Event); known || err != nil {
+			return admitted, err
+		}
+		if _, copied := s.pausesCopied.Load(a.Event.ID.Route()); !copied {
+			if err := s.copyPause(ctx, a.Event.ID.Route()); err != nil {
+				return store.Admitted{}, err
+			}
+		}
+	}
+	if err := s.mayClaim(); err != nil {
+		return store.Admitted{}, err
+	}
+	return s.Target.Admit(ctx, l, a)
+}
+
+// Swap implements store.Records.
+func (s *Store) Swap(ctx context.Context, swap store.Swap) (string, error) {
+	if swap.Claim && !s.emptied.Load() {
+		if stored, err := s.from.Load(ctx, swap.Key); stored != "" || err != nil {
+			return stored, err
+		}
+	}
+	if err := s.mayClaim(); swap.Claim && err != nil {
+		return "", err
+	}
+	return s.Target.Swap(ctx, swap)
+}
+
+// SetPaused implements store.Store. A resume goes to the file too, or the move would bring the pause back.
+func (s *Store) SetPaused(ctx context.Context, route string, paused bool) error {
+	if paused || s.emptied.Load() {
+		return s.Target.SetPaused(ctx, route, paused)
+	}
+	if err := s.from.pausing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.from.pausing.Release(1)
+	if err := s.from.Source.SetPaused(ctx, route, false); err != nil {
+		return err
+	}
+	return s.Target.SetPaused(ctx, route, false)
+}
+
+// copyPause must succeed before any event of the route enters the new store.
+func (s *Store) copyPause(ctx context.Context, route string) error {
+	if err := s.from.pausing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.from.pausing.Release(1)
+	stats, err := s.from.Stats(ctx, route)
+	if err == nil && stats.Paused {
+		err = s.Target.SetPaused(ctx, route, true)
+	}
+	if err == nil {
+		s.pausesCopied.Store(route, nil)
+	}
+	return err
+}
+
+// Stats implements store.Store. It counts the new store's events only, but shows a pause that is still to be copied.
+func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
+	stats, err := s.Target.Stats(ctx, route)
+	if err == nil && !stats.Paused && !s.emptied.Load() {
+		inFile, _ := s.from.Stats(ctx, route) // a damaged file has an alert of its own
+		stats.Paused = inFile.Paused
+	}
+	return stats, err
+}

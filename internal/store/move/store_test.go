@@ -1,0 +1,86 @@
+package move
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker/workertest"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// target returns a second file in the place of Redis.
+func target(r *workertest.Rig) store.Target {
+	return struct {
+		store.Store
+		restorer
+	}{Store: workertest.OpenFile(r.T)}
+}
+
+type restorer struct{}
+
+func (restorer) RestoreEntries(context.Context, string, []store.Entry) error  { return nil }
+func (restorer) RestoreReviews(context.Context, string, []event.Review) error { return nil }
+
+func admit(r *workertest.Rig, s store.Store, key string) (store.Admitted, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), store.Timeout)
+	defer cancel()
+	return s.Admit(ctx, r.Route.Limits, store.Admission{Event: workertest.NewEvent(key)})
+}
+
+func TestAStoreThatIsBeingMovedTakesNoPauseAndNoKey(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		file := NewSource(workertest.OpenFile(r.T))
+		Begin(file, target(r))
+		r.ErrorIs(file.SetPaused(r.Context(), "r", true), ErrMoving)
+		_, err := admit(r, file, "k")
+		r.ErrorIs(err, ErrMoving)
+		_, err = file.Swap(r.Context(), store.Swap{New: "seen", TTL: time.Hour, Claim: true})
+		r.ErrorIs(err, ErrMoving)
+	})
+}
+
+func TestASenderDoesNotWaitLongForAPauseToBeCopied(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		file := NewSource(workertest.OpenFile(r.T))
+		moving := Begin(file, target(r))
+		r.True(file.pausing.TryAcquire(1))
+		began := time.Now()
+		_, err := admit(r, moving, "k")
+		r.Error(err)
+		r.Less(time.Since(began), 3*time.Second)
+	})
+}
+
+func TestAfterAReloadBackOnlyTheFileTakesKeys(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		file := NewSource(workertest.OpenFile(r.T))
+		moving := Begin(file, target(r))
+		defer file.Use()()
+		moving.Stop()
+		_, err := admit(r, moving, "k")
+		r.ErrorIs(err, errBackOnFile)
+		_, err = admit(r, file, "k")
+		r.NoError(err)
+	})
+}
+
+func TestAnEventWhoseCopyWasAcknowledgedDuringAMoveIsNotForgotten(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		file, ev := NewSource(workertest.OpenFile(r.T)), workertest.NewEvent("k")
+		_, err := file.Admit(r.Context(), r.Route.Limits, store.Admission{Event: ev, Start: true})
+		r.NoError(err)
+		admitted, err := admit(r, Begin(file, target(r)), "k")
+		r.NoError(err)
+		r.Equal(ev.ID.Serial(), admitted.Holder.Serial)
+
+		ev.Status = ev.Started()
+		c := r.Route.Change(ev.GiveUp(retrypolicy.CauseRejected))
+		c.Forget = true
+		applied, err := file.Apply(r.Context(), r.Route.Limits, c)
+		r.NoError(err)
+		r.False(applied.Forgotten)
+	})
+}

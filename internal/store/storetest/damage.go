@@ -1,0 +1,84 @@
+package storetest
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// Damager overwrites one stored part of an event, or the holder of a key, with junk.
+type Damager interface {
+	DamagePart(id event.ID, part event.Damage)
+	DamageKey(route string, key idempotency.Digest)
+}
+
+// RunDamage checks that a store goes on past records that it can't read.
+func RunDamage(t *testing.T, open func(t *testing.T, now func() time.Time) (store.Store, Damager)) {
+	run := func(name string, test func(*fixture, Damager)) {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, name)
+			var damager Damager
+			f.store, damager = open(t, f.now)
+			test(f, damager)
+		})
+	}
+	for _, part := range []event.Damage{event.DamagedStatus, event.DamagedEnvelope, event.DamagedProgress, event.DamagedBody} {
+		run("a-damaged-"+part.String(), func(f *fixture, d Damager) { f.survivesDamage(d, part) })
+	}
+	run("a-damaged-key-is-still-held", func(f *fixture, d Damager) {
+		e := f.started("k")
+		f.move(e, event.Delivered, store.Change{})
+		d.DamageKey(f.route, e.KeyHash)
+		holder := f.admit(f.event("k"), true).Holder
+		f.NotEqual(e.Fingerprint, holder.Fingerprint)
+		f.True(event.ValidSerial(holder.Serial))
+	})
+}
+
+func (f *fixture) survivesDamage(d Damager, part event.Damage) {
+	sized := func(key string) *event.Event {
+		e := f.event(key)
+		e.Request.URI, e.Request.Header = "", nil
+		e.Size = e.RequestSize()
+		f.admit(e, false)
+		return e
+	}
+	before, e, after, dead, old := sized("before"), sized("k"), sized("after"), sized("dead"), sized("old")
+	f.kill(dead, retrypolicy.CauseExhausted, event.KeepKey)
+	f.move(old, event.Delivered, store.Change{})
+	for _, victim := range []*event.Event{e, dead, old} {
+		d.DamagePart(victim.ID, part)
+	}
+	f.Len(f.keys(store.Query{State: event.Pending}), 3)
+
+	jobs := f.lease().Jobs
+	f.Len(jobs, 3)
+	f.limits.History = 1
+	for i, want := range []*event.Event{before, e, after} {
+		job := jobs[i].Event
+		f.Equal(want.ID, job.ID)
+		f.Equal(want == e, job.NeedsQuarantine())
+		if want != e {
+			f.move(job, event.Delivered, store.Change{})
+		}
+	}
+	for _, id := range []event.ID{e.ID, dead.ID} {
+		found := f.get(id)
+		f.Equal(part, found.Damage)
+		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(found.Quarantine(f.now()), time.Hour))
+		f.NoError(err)
+	}
+	f.Equal(map[retrypolicy.Cause]int64{event.CauseCorrupt: 2}, f.stats().Causes)
+	for _, job := range f.lease().Jobs {
+		f.Equal(event.AlertTask, job.Task)
+		f.Equal(part.Unsendable(), job.Event.Damage.Unsendable())
+		f.move(job.Event, event.Discarded, store.Change{})
+	}
+	stats := f.stats()
+	f.Zero(stats.Undelivered() + stats.States[event.Dead] + stats.Bytes)
+	f.EqualValues(1, stats.States[event.Delivered]+stats.States[event.Discarded])
+}
