@@ -68,7 +68,8 @@ func value[T any](p parser, into *T, expected string, parse func(string) (T, boo
 		}
 		notePlace(p.Dispenser)
 		var ok bool
-		if *into, ok = parse(p.Val()); !ok {
+		*into, ok = parse(p.Val())
+		if !ok {
 			return p.Errf("%q is not %s", p.Val(), expected)
 		}
 		return nil

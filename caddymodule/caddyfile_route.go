@@ -88,7 +88,8 @@ func handlers(helper httpcaddyfile.Helper, into **caddyhttp.Subroute) option {
 		if err != nil {
 			return err
 		}
-		if *into = handler.(*caddyhttp.Subroute); len((*into).Routes) == 0 {
+		*into = handler.(*caddyhttp.Subroute)
+		if len((*into).Routes) == 0 {
 			return helper.Errf("%s needs a block of handlers, such as reverse_proxy", name)
 		}
 		return nil
@@ -121,7 +122,8 @@ func (p parser) retryOptions(r *Retry) map[string]option {
 func (h *Handler) parseBreaker(p parser) error {
 	h.Breaker = new(Breaker)
 	if p.NextArg() {
-		if h.Breaker.Off = p.Val() == "off"; !h.Breaker.Off {
+		h.Breaker.Off = p.Val() == "off"
+		if !h.Breaker.Off {
 			return p.Err("write breaker off, or a block with threshold and cooldown")
 		}
 		return nil

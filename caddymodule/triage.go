@@ -175,7 +175,8 @@ func (c *TriageConfig) judge(log *zap.Logger) (_ triage.Judge, err error) {
 	if model.URL, err = caddy.NewReplacer().ReplaceOrErr(c.URL, false, true); err != nil {
 		return nil, placed(c.URL, fmt.Errorf("triage url: %w", err))
 	}
-	if model.URL = strings.TrimSpace(model.URL); model.URL == "" {
+	model.URL = strings.TrimSpace(model.URL)
+	if model.URL == "" {
 		log.Warn("the triage URL is empty, so every verdict will be UNKNOWN and no extra retry will be granted")
 		return judgeWithoutURL{}, nil
 	}

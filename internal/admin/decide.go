@@ -99,7 +99,8 @@ func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bul
 		return result, cmp.Or(err, operator.ErrNoRoute)
 	}
 	if b.State == "" {
-		if b.State = event.Dead; action == event.Approve {
+		b.State = event.Dead
+		if action == event.Approve {
 			b.State = event.Held
 		}
 	}
@@ -110,7 +111,8 @@ func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bul
 		return result, err
 	}
 	for began := time.Now(); ; page.Cursor = result.Next {
-		if page.Limit = MaxLimit; b.Limit > 0 {
+		page.Limit = MaxLimit
+		if b.Limit > 0 {
 			page.Limit = min(MaxLimit, b.Limit-result.Matched)
 		}
 		var events []*event.Event

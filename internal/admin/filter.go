@@ -118,7 +118,8 @@ func (p Page) query() (q store.Query, err error) {
 	if q.From, err = serialAt("since", p.Since, now); err != nil {
 		return q, err
 	}
-	if q.Before, err = serialAt("until", p.Until, now); p.Cursor != "" && (q.Before == "" || p.Cursor < q.Before) {
+	q.Before, err = serialAt("until", p.Until, now)
+	if p.Cursor != "" && (q.Before == "" || p.Cursor < q.Before) {
 		q.Before = p.Cursor
 	}
 	return q, err
@@ -167,7 +168,8 @@ func gather[T any](ctx context.Context, e *engine.Engine, q store.Query, serial 
 	}
 	slices.SortStableFunc(all, func(a, b T) int { return strings.Compare(serial(b), serial(a)) })
 	// An event that changed state between two reads was found twice.
-	if all = slices.CompactFunc(all, func(a, b T) bool { return serial(a) == serial(b) }); len(all) > limit {
+	all = slices.CompactFunc(all, func(a, b T) bool { return serial(a) == serial(b) })
+	if len(all) > limit {
 		return all[:limit], serial(all[limit-1]), nil
 	}
 	return all, "", nil

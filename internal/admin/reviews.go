@@ -32,7 +32,8 @@ const MaxScored = 20_000
 func RecentReviews(ctx context.Context, e *engine.Engine) (all []event.Review, _ error) {
 	for page := (Page{Limit: MaxLimit}); ; {
 		reviews, next, err := Reviews(ctx, e, page)
-		if all, page.Cursor = append(all, reviews...), next; err != nil || next == "" || len(all) >= MaxScored {
+		all, page.Cursor = append(all, reviews...), next
+		if err != nil || next == "" || len(all) >= MaxScored {
 			return all, err
 		}
 	}
@@ -86,7 +87,8 @@ func ScoreReviews(reviews []event.Review) Accuracy {
 		category := slices.IndexFunc(a.ByCategory, func(s Score) bool { return s.Group == string(v.Category) })
 		band := slices.IndexFunc(floors, func(floor float64) bool { return v.Confidence >= floor })
 		for _, s := range []*Score{&a.Overall, &a.ByCategory[category], &a.ByConfidence[band]} {
-			if s.Labelled++; r.Category == v.Category {
+			s.Labelled++
+			if r.Category == v.Category {
 				s.Right++
 			}
 		}

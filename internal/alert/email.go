@@ -118,7 +118,8 @@ func (m *mailer) submit(c *smtp.Client, a Alert) error {
 	for i, to := range m.to {
 		if err := c.Rcpt(to.Address); err != nil {
 			failure := failedAt(fmt.Sprint("recipient ", i+1), err)
-			if refused = append(refused, failure); !failure.permanent || len(refused) == len(m.to) {
+			refused = append(refused, failure)
+			if !failure.permanent || len(refused) == len(m.to) {
 				return failure
 			}
 		}

@@ -131,7 +131,8 @@ func (q *queue) add(a Alert, now time.Time) {
 		q.Groups[kind] = &group{Due: now}
 	}
 	g := q.Groups[kind]
-	if g.Pending = merge(g.Pending, &a); g.Began {
+	g.Pending = merge(g.Pending, &a)
+	if g.Began {
 		g.hastenEnd(now)
 	}
 }
@@ -185,7 +186,8 @@ func (q *queue) heldBy(holder string) bool { return q.Flight != nil && q.Flight.
 func (q *queue) sent(interval time.Duration, now time.Time) {
 	g, a := q.Groups[q.Flight.Kind], q.Flight.Alert
 	g.Due, g.Failures = now.Add(interval), 0
-	if g.Began = a.Condition && !a.Resolved && a.Count == 1; g.Began {
+	g.Began = a.Condition && !a.Resolved && a.Count == 1
+	if g.Began {
 		g.hastenEnd(now)
 	}
 	q.Flight, q.NotBefore = nil, now.Add(pace)

@@ -57,13 +57,15 @@ func (f format) fit(text string, room int) string {
 		return whole
 	}
 	const mark = "…"
-	if room -= f.length(mark); room < 0 {
+	room -= f.length(mark)
+	if room < 0 {
 		return ""
 	}
 	var kept strings.Builder
 	for _, r := range text {
 		escaped := f.escape.Replace(string(r))
-		if room -= f.length(escaped); room < 0 {
+		room -= f.length(escaped)
+		if room < 0 {
 			break
 		}
 		kept.WriteString(escaped)

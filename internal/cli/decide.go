@@ -94,7 +94,8 @@ func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admi
 		for reason, n := range part.Skipped {
 			total.Skipped[reason] += n
 		}
-		if bulk.Cursor = part.Next; part.Next == "" {
+		bulk.Cursor = part.Next
+		if part.Next == "" {
 			break
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "%d %s so far\n", total.Done, verb)

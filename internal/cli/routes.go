@@ -92,7 +92,8 @@ func doctorCommand(target Target) *cobra.Command {
 			}
 			var rows [][]string
 			for _, c := range checkup.Checks {
-				if rows = append(rows, []string{string(c.Health), c.Name, c.Detail}); c.Fix != "" {
+				rows = append(rows, []string{string(c.Health), c.Name, c.Detail})
+				if c.Fix != "" {
 					rows = append(rows, []string{" ", " ", "Fix: " + c.Fix})
 				}
 			}

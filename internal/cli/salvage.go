@@ -55,27 +55,29 @@ func describeSalvage(w io.Writer, report filestore.Salvaged, from, into string) 
 	if more := len(report.Damage) - maxShown; more > 0 {
 		fmt.Fprintf(w, "Damage: and %d more\n", more)
 	}
-	routes, events := [][]string{{"ROUTE", "WHOLE", "DAMAGED", "MISSING", "KEYS"}}, [][]string{{"DAMAGED EVENT", "KEY", "LOST OR IN DOUBT", "THEN"}}
+	routes, events := [][]string{{"ROUTE", "WHOLE", "REPLAYABLE", "BROKEN", "MISSING", "KEYS"}}, [][]string{{"DAMAGED EVENT", "KEY", "LOST OR IN DOUBT", "THEN"}}
 	for _, r := range report.Routes {
 		missing := "unknown"
 		if r.Missing != nil {
 			missing = fmt.Sprint(*r.Missing)
 		}
-		routes = append(routes, []string{r.Name, fmt.Sprint(r.Whole), fmt.Sprint(len(r.Damaged)), missing, fmt.Sprint(r.Keys)})
+		replayable := 0
 		for _, ev := range r.Damaged {
 			then := "discard it, and have it sent again"
 			if ev.Replayable {
 				then = "replay it, unless it has run"
+				replayable++
 			}
 			events = append(events, []string{string(ev.ID), redact.Cut(ev.Key, 40), strings.Join(ev.Parts, ", "), then})
 		}
+		routes = append(routes, []string{r.Name, fmt.Sprint(r.Whole), fmt.Sprint(replayable), fmt.Sprint(len(r.Damaged) - replayable), missing, fmt.Sprint(r.Keys)})
 	}
-	fmt.Fprintln(w)
-	table(w, routes)
 	if len(events) > 1 {
 		fmt.Fprintln(w)
 		table(w, events)
 	}
+	fmt.Fprintln(w)
+	table(w, routes)
 	if report.Uncounted {
 		fmt.Fprintln(w, "\nThe file's newest counts are lost, so more events may be missing, and a pause may be gone. Compare with what your senders sent.")
 	}

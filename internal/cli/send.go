@@ -43,7 +43,8 @@ func sendCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options.Name = args[0]
-			if secret = cmp.Or(secret, os.Getenv("HOOKGUARD_SECRET")); !options.Unsigned && options.Name != provider.IdempotencyKey {
+			secret = cmp.Or(secret, os.Getenv("HOOKGUARD_SECRET"))
+			if !options.Unsigned && options.Name != provider.IdempotencyKey {
 				if secret == "" {
 					return errors.New("set HOOKGUARD_SECRET, or pass --secret or --unsigned")
 				}

@@ -42,7 +42,8 @@ func (c *Client) Newest(ctx context.Context, s Search) (root string, newest Exec
 		if err != nil {
 			return "", Execution{}, err
 		}
-		if s.Root, parent = x.Execution, x.RetryOf; !x.StartedAt.IsZero() {
+		s.Root, parent = x.Execution, x.RetryOf
+		if !x.StartedAt.IsZero() {
 			s.Since = x.StartedAt
 		}
 	}
@@ -50,7 +51,8 @@ func (c *Client) Newest(ctx context.Context, s Search) (root string, newest Exec
 	if err != nil {
 		return "", Execution{}, err
 	}
-	if root = s.Root; root == "" {
+	root = s.Root
+	if root == "" {
 		if root, err = c.findRoot(ctx, all, s.Origin); err != nil {
 			return "", Execution{}, err
 		}

@@ -147,7 +147,8 @@ func (p *Provider) OpenHandshake(m Message) (*Handshake, error) {
 // If the request is a handshake, it returns the answer.
 func (p *Provider) Verify(m Message, now time.Time) (*Handshake, error) {
 	var signed proof
-	if m.origin = p.origin; p.Signs() {
+	m.origin = p.origin
+	if p.Signs() {
 		var err error
 		if signed, err = p.scheme.verify(m, p.keys); err != nil {
 			return nil, err

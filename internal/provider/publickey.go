@@ -22,7 +22,8 @@ var pemFrame = regexp.MustCompile(`-----[A-Z ]+-----|\\n|\s`)
 func (publicKey) parseKey(secret string) (k key, err error) {
 	der, _ := base64.StdEncoding.DecodeString(pemFrame.ReplaceAllString(secret, ""))
 	if private, err := x509.ParsePKCS8PrivateKey(der); err == nil {
-		if k.private, _ = private.(crypto.Signer); k.private != nil {
+		k.private, _ = private.(crypto.Signer)
+		if k.private != nil {
 			k.public = k.private.Public()
 		}
 	} else {

@@ -2,24 +2,28 @@ package testkit
 
 import (
 	"bytes"
+	"context"
 	"net"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/time/rate"
 )
 
-// RedisProxy relays connections to a [Redis], and can lose a reply on the way.
+// RedisProxy relays connections to a [Redis], and can slow down or lose a reply on the way.
 type RedisProxy struct {
 	Addr string // host:port
 
 	target string
 	marker atomic.Pointer[[]byte]
 	lost   atomic.Int64
+	link   *rate.Limiter
 }
 
 // StartRedisProxy starts a proxy that stops accepting when the test ends.
 func StartRedisProxy(t testing.TB, target *Redis) *RedisProxy {
 	t.Helper()
-	p := &RedisProxy{Addr: Loopback(FreePort(t)), target: target.Addr}
+	p := &RedisProxy{Addr: Loopback(FreePort(t)), target: target.Addr, link: rate.NewLimiter(rate.Inf, pumpBuffer)}
 	listener, err := net.Listen("tcp", p.Addr)
 	must(t, err)
 	t.Cleanup(func() { listener.Close() })
@@ -42,6 +46,9 @@ func (p *RedisProxy) URL() string { return "redis://" + p.Addr }
 // the connection in place of the reply.
 func (p *RedisProxy) LoseReplyTo(marker string) { p.marker.Store(new([]byte(marker))) }
 
+// Throttle has the replies of all connections share so many bytes a second.
+func (p *RedisProxy) Throttle(bytesPerSecond int) { p.link.SetLimit(rate.Limit(bytesPerSecond)) }
+
 // Lost returns the number of replies lost so far.
 func (p *RedisProxy) Lost() int { return int(p.lost.Load()) }
 
@@ -59,6 +66,7 @@ func (p *RedisProxy) relay(client net.Conn) {
 		return true
 	})
 	pump(client, server, func(reply []byte) bool {
+		_ = p.link.WaitN(context.Background(), len(reply)) // a reply fits in one burst
 		// After an error such as NOSCRIPT, the command hasn't run yet.
 		lose := marked.Swap(false) && reply[0] != '-' && p.marker.Swap(nil) != nil
 		if lose {
@@ -68,10 +76,12 @@ func (p *RedisProxy) relay(client net.Conn) {
 	})
 }
 
+const pumpBuffer = 64 << 10
+
 // pump copies while pass allows, and then closes to.
 func pump(to, from net.Conn, pass func([]byte) bool) {
 	defer to.Close()
-	buf := make([]byte, 64<<10)
+	buf := make([]byte, pumpBuffer)
 	for {
 		n, err := from.Read(buf)
 		if err != nil || !pass(buf[:n]) {

@@ -148,7 +148,8 @@ func (s *smtpSession) Auth(mechanism string) (sasl.Server, error) {
 
 // logIn echoes a wrong login, as a careless server might.
 func (s *smtpSession) logIn(user, password string) error {
-	if s.loggedIn = user == s.server.options.User && password == s.server.options.Password; !s.loggedIn {
+	s.loggedIn = user == s.server.options.User && password == s.server.options.Password
+	if !s.loggedIn {
 		return &smtp.SMTPError{Code: 535, Message: fmt.Sprintf("no login for %s with %s", user, password)}
 	}
 	return nil

@@ -24,7 +24,8 @@ func (f Files) Load(optionPrefix string) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%sca: %w", optionPrefix, err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, fmt.Errorf("%sca: %s holds no PEM certificate", optionPrefix, f.CA)
 		}
 	}

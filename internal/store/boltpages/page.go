@@ -38,7 +38,8 @@ func (f *File) page(id uint64) (p page, fault string) {
 	if span > 1 {
 		raw = f.read(int64(id)*f.pageSize, span*f.pageSize)
 	}
-	if p, fault = parsePage(raw); fault == "" && f.pagesFor(p.length) != span {
+	p, fault = parsePage(raw)
+	if fault == "" && f.pagesFor(p.length) != span {
 		fault = "has the wrong length"
 	}
 	return p, fault
@@ -51,7 +52,8 @@ func parsePage(raw []byte) (p page, fault string) {
 		return p, "is cut off"
 	}
 	kind, count := order.Uint16(raw[8:]), int64(order.Uint16(raw[10:]))
-	if p.isLeaf = kind == leafPage; !p.isLeaf && (kind != branchPage || count == 0) {
+	p.isLeaf = kind == leafPage
+	if !p.isLeaf && (kind != branchPage || count == 0) {
 		return p, "is of no known kind"
 	}
 	p.length = pageHeaderLen + count*elementLen
@@ -80,7 +82,8 @@ func parseElement(raw []byte, at int64, isLeaf bool) (item Item, start, end int6
 	} else {
 		start, keyLen, item.child = at+word(0), word(1), order.Uint64(raw[at+8:])
 	}
-	if end = start + keyLen + valueLen; end > int64(len(raw)) || keyLen == 0 || flags > bucketElement {
+	end = start + keyLen + valueLen
+	if end > int64(len(raw)) || keyLen == 0 || flags > bucketElement {
 		return Item{}, start, end
 	}
 	item.Key, item.Value = raw[start:start+keyLen], raw[start+keyLen:end]

@@ -225,6 +225,18 @@ func TestDamageToAnOpenFileEndsOnlyItsCalls(t *testing.T) {
 	}
 }
 
+func TestAValueThatIsMarkedAsABucketIsDamage(t *testing.T) {
+	f, pageSize := newSample(t), os.Getpagesize()
+	const leafPage, firstFlags = 2, 16
+	for at := 2 * pageSize; at < len(f.bytes); at += pageSize {
+		if f.bytes[at+8] == leafPage {
+			damaged := bytes.Clone(f.bytes)
+			damaged[at+firstFlags] ^= 1
+			f.check(t, fmt.Sprint("page ", at/pageSize), damaged)
+		}
+	}
+}
+
 func TestAnEmptiedFileIsNamed(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "events.db")
 	require.NoError(t, os.WriteFile(path, nil, 0o600))

@@ -182,7 +182,8 @@ func (d *database) abandon() {
 
 func (d *database) close() error {
 	db := d.bolt
-	if d.bolt, d.file, d.journal = nil, nil, nil; db == nil {
+	d.bolt, d.file, d.journal = nil, nil, nil
+	if db == nil {
 		return nil
 	}
 	return db.Close()

@@ -65,7 +65,13 @@ func (l *layout) walk(bucket []byte, visit func(boltpages.Item)) []boltpages.Gap
 	if !l.has(bucket) {
 		return nil
 	}
-	return l.note(l.pages.Walk(l.buckets[string(bucket)], visit))
+	hasBuckets := bytes.Equal(bucket, bucketJournal) || bytes.Equal(bucket, bucketOldJournal)
+	return l.note(l.pages.Walk(l.buckets[string(bucket)], func(item boltpages.Item) {
+		if item.Bucket != nil && !hasBuckets {
+			l.faults = append(l.faults, "a value is marked as a bucket")
+		}
+		visit(item)
+	}))
 }
 
 // walkJournal visits the changes that can be read, in order, and reports whether those are all.

@@ -70,7 +70,8 @@ func cutUncheckedChange(entry []byte) (c change, rest []byte, _ error) {
 	if width <= 0 || length > uint64(len(entry)-width+1) || bytes.IndexByte(key, 0) < 0 {
 		return c, nil, errCorruptJournal
 	}
-	if c.key, entry = string(key), entry[width:]; length > 0 {
+	c.key, entry = string(key), entry[width:]
+	if length > 0 {
 		c.value, entry = entry[:length-1:length-1], entry[length-1:]
 	}
 	return c, entry, nil

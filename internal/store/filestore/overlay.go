@@ -63,7 +63,8 @@ func (o *overlay) ascend(data *bolt.Bucket, prefix, from string) iter.Seq[string
 		key, _ := c.Seek([]byte(max(prefix+from, o.floors[prefix])))
 		first := o.visible(key, c.Next, prefix)
 		if from == "" {
-			if o.floors[prefix] = first; first == "" {
+			o.floors[prefix] = first
+			if first == "" {
 				o.floors[prefix] = prefixEnd(prefix)
 			}
 		}
@@ -112,7 +113,8 @@ func (o *overlay) merge(changed func(btree.ItemIteratorG[string]), stored string
 ) {
 	wanted := true
 	yieldStored := func() {
-		if wanted = yield(stored); wanted {
+		wanted = yield(stored)
+		if wanted {
 			key, _ := step()
 			stored = o.visible(key, step, prefix)
 		}

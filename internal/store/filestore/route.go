@@ -186,7 +186,8 @@ func (r *route) event(rec record, withBody bool) *event.Event {
 	if withBody {
 		// A damaged body is returned too, for a person to look at.
 		body, whole := r.txn.lookUp(r.bodies, rec.serial)
-		if e.Body = bytes.Clone(body); body == nil || !whole {
+		e.Body = bytes.Clone(body)
+		if body == nil || !whole {
 			e.Damage |= event.DamagedBody
 		}
 	}

@@ -19,7 +19,8 @@ func (s *Store) Entries(name string, after []byte, limit int) ([]store.Entry, er
 			}
 			entry := store.Entry{Key: idempotency.Digest([]byte(hash))}
 			key := keys.find(entry.Key)
-			if entry.Value = key.holder; entry.Value == "" || hash == string(after) {
+			entry.Value = key.holder
+			if entry.Value == "" || hash == string(after) {
 				continue
 			}
 			if !key.expires.IsZero() {

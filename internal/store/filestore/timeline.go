@@ -58,7 +58,8 @@ func (l timeline) earliest() (_ timedName, ok bool) {
 // countAfter counts the entries whose time is after the given one, up to limit.
 func (l timeline) countAfter(at time.Time, limit int64) (count int64) {
 	for range l.txn.ascend(l.table, string(stamp(at.Add(time.Microsecond)))) {
-		if count++; count == limit {
+		count++
+		if count == limit {
 			break
 		}
 	}

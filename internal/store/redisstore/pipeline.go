@@ -91,7 +91,8 @@ func (w *writer) enqueue(route string, c *command) {
 	l := stored.(*lane)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.waiting = append(l.waiting, c); !l.busy {
+	l.waiting = append(l.waiting, c)
+	if !l.busy {
 		l.busy = true
 		go w.drain(l, w.key(route, "barrier"))
 	}
@@ -170,7 +171,8 @@ func (w *writer) pipe(ctx context.Context, client redis.UniversalClient, barrier
 		err = w.exec(ctx, pipe, barrier)
 	}
 	for _, c := range calls {
-		if c.err = err; c.result != nil && c.result.Err() != nil {
+		c.err = err
+		if c.result != nil && c.result.Err() != nil {
 			c.err = c.result.Err()
 		}
 		if c.err != nil && clustered {

@@ -1,0 +1,197 @@
+package acceptance
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	bolt "go.etcd.io/bbolt"
+
+	kit "github.com/hookguard/hookguard/internal/testkit"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func dataFile(c *kit.Caddy, name string) string {
+	return filepath.Join(c.Dir, "data", "caddy", "hookguard", name)
+}
+
+func rewrite(t *testing.T, path string, change func([]byte) []byte) {
+	file, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, change(file), 0o600))
+}
+
+// flipIn changes one bit of a text, wherever the file has it.
+func flipIn(text string) func([]byte) []byte {
+	return func(file []byte) []byte {
+		flipped := []byte(text)
+		flipped[len(flipped)/2] ^= 1
+		return bytes.ReplaceAll(file, []byte(text), flipped)
+	}
+}
+
+func awaitAlert(t *testing.T, ch *kit.Upstream, pattern string) {
+	t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	kit.Eventually(t, "an alert matches "+pattern, func() bool {
+		return slices.ContainsFunc(ch.Hits(), func(hit kit.Hit) bool { return wanted.MatchString(hit.Body) })
+	})
+}
+
+// emptyJournal sends more than the file's journal holds, so that all earlier events are in their places.
+func emptyJournal(t *testing.T, c *kit.Caddy) {
+	c.Post("/filler", strings.Repeat("x", 16<<20)).Want(t, http.StatusAccepted, "queued")
+}
+
+// damageSite has a route beside the usual one, and a site that has nothing to do with hookguard.
+func damageSite(t *testing.T, store kit.Store, up, ch *kit.Upstream) kit.Config {
+	store.Line += "alert webhook http://" + ch.Addr
+	settings := config(store, up)
+	settings.Site += "hookguard /filler filler {\nto " + kit.StartUpstream(t).Addr + "\nrequire_approval\n}\nrespond /other fine\n"
+	return settings
+}
+
+func TestOneDamagedRecordIsADeadLetter(t *testing.T) {
+	kit.EachStore(t, func(t *testing.T, store kit.Store) {
+		up, ch := kit.StartUpstream(t), kit.StartUpstream(t)
+		c := kit.StartCaddy(t, damageSite(t, store, up, ch))
+		command(t, c, 0, "pause", route)
+		const body = `{"webhookId":"victim","amount":100}`
+		victim := c.Post(hook, body).Ack(t).ID
+		others := enqueue(t, c, 5)
+		if store.Redis != nil {
+			require.NoError(t, store.Redis.Client().HSet(t.Context(), "hookguard:{n8n}:e:"+strings.TrimPrefix(victim, "n8n_"), "envelope", "junk").Err())
+		} else {
+			emptyJournal(t, c)
+			c.Kill()
+			rewrite(t, dataFile(c, "events.db"), flipIn(`"amount":100`))
+			c.Start()
+		}
+		command(t, c, 0, "resume", route)
+		c.AwaitIdle(route)
+		up.WantEachOnce(others...)
+
+		assert.Equal(t, "corrupt", c.AwaitState(victim, "dead").Cause)
+		awaitAlert(t, ch, `"cause":"corrupt".*`+victim)
+		assert.Regexp(t, `Damaged +(request|body)`, command(t, c, 0, "show", victim))
+		wantProblem(t, c.Replay(victim), http.StatusConflict, "damaged")
+		command(t, c, 0, "discard", victim)
+		require.True(t, c.Post(hook, body).OK())
+		assert.Equal(t, body, up.AwaitHits(6)[5].Body, "its sender can send it again")
+	})
+}
+
+// inFile runs a read-only transaction on the file of a Caddy that doesn't run.
+func inFile(t *testing.T, c *kit.Caddy, read func(*bolt.Tx)) {
+	db, err := bolt.Open(dataFile(c, "events.db"), 0, &bolt.Options{ReadOnly: true})
+	require.NoError(t, err)
+	defer db.Close()
+	require.NoError(t, db.View(func(tx *bolt.Tx) error {
+		read(tx)
+		return nil
+	}))
+}
+
+// Each damage kills Caddy, and returns its change of the file and the bodies of any further events.
+var fileDamage = map[string]func(*testing.T, *kit.Caddy) (func([]byte) []byte, []string){
+	"cut": func(_ *testing.T, c *kit.Caddy) (func([]byte) []byte, []string) {
+		c.Kill()
+		return func(file []byte) []byte { return file[:len(bytes.TrimRight(file, "\x00"))*9/10] }, nil
+	},
+	"the top page zeroed": func(t *testing.T, c *kit.Caddy) (func([]byte) []byte, []string) {
+		emptyJournal(t, c)
+		c.Kill()
+		var page int
+		inFile(t, c, func(tx *bolt.Tx) { page = int(tx.Bucket([]byte("data-2")).Root()) })
+		return func(file []byte) []byte {
+			clear(file[page*os.Getpagesize():][:os.Getpagesize()])
+			return file
+		}, nil
+	},
+	"a bit in the journal": func(t *testing.T, c *kit.Caddy) (_ func([]byte) []byte, bodies []string) {
+		// The journal is emptied every two seconds, which may fall between an event and the kill.
+		for inJournal := false; ; c.Start() {
+			last := kit.Payload(fmt.Sprint("last-", len(bodies)))
+			bodies = append(bodies, last)
+			c.Post(hook, last).Want(t, http.StatusAccepted, "queued")
+			c.Kill()
+			inFile(t, c, func(tx *bolt.Tx) {
+				journal := tx.Bucket([]byte("journal-2"))
+				require.NoError(t, journal.ForEachBucket(func(entry []byte) error {
+					inJournal = inJournal || bytes.Contains(journal.Bucket(entry).Get([]byte("changes")), []byte(last))
+					return nil
+				}))
+			})
+			if inJournal {
+				return flipIn(last), bodies
+			}
+		}
+	},
+}
+
+func TestADamagedFileStopsNoOtherSiteAndIsSalvaged(t *testing.T) {
+	t.Parallel()
+	for name, strike := range fileDamage {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			up, ch := kit.StartUpstream(t), kit.StartUpstream(t)
+			c := kit.StartCaddy(t, damageSite(t, kit.Store{}, up, ch))
+			command(t, c, 0, "pause", route)
+			bodies := enqueue(t, c, 300)
+			damage, more := strike(t, c)
+			bodies = append(bodies, more...)
+			path := dataFile(c, "events.db")
+			rewrite(t, path, damage)
+			c.Start()
+
+			assert.Equal(t, "fine", c.Post("/other", "").Body)
+			awaitAlert(t, ch, `"cause":"store_damaged".*`+regexp.QuoteMeta(path))
+			wantRefused(t, c.Post(hook, kit.Payload("new")))
+			assert.Regexp(t, `failing +file .* is damaged: .*\n +Fix: .*salvage`, command(t, c, 2, "doctor", "--quiet"))
+
+			stdout, _, _ := c.Run("hookguard", "salvage", "--json")
+			var report struct {
+				Damage    []string
+				Uncounted bool
+				Routes    []salvagedRoute
+			}
+			require.NoError(t, json.Unmarshal([]byte(stdout), &report))
+			require.NotEmpty(t, report.Damage)
+			saved := report.Routes[slices.IndexFunc(report.Routes, func(r salvagedRoute) bool { return r.Name == route })]
+			t.Logf("%d whole, %d damaged, %d missing, uncounted: %t", saved.Whole, len(saved.Damaged), saved.Missing, report.Uncounted)
+			require.True(t, report.Uncounted || saved.Whole+len(saved.Damaged)+saved.Missing == len(bodies))
+
+			require.NoError(t, os.Rename(path+".salvaged", path))
+			c.Reload()
+			command(t, c, 0, "resume", route)
+			c.AwaitIdle(route)
+			up.WantHits(saved.Whole)
+			c.Admin(http.MethodPost, "/hookguard/events/replay?cause=corrupt", "")
+			c.AwaitIdle(route)
+			replayable := slices.DeleteFunc(saved.Damaged, func(e salvagedEvent) bool { return !e.Replayable })
+			require.True(t, name == "cut" || saved.Whole+len(replayable) >= 300)
+			for _, hit := range up.WantHits(saved.Whole + len(replayable)) {
+				i := slices.Index(bodies, hit.Body)
+				require.GreaterOrEqual(t, i, 0, "%q is damaged, or came twice", hit.Body)
+				bodies[i] = "delivered"
+			}
+		})
+	}
+}
+
+type salvagedRoute struct {
+	Name           string
+	Whole, Missing int
+	Damaged        []salvagedEvent
+}
+
+type salvagedEvent struct{ Replayable bool }

@@ -1,0 +1,70 @@
+package delivery
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/worker/workertest"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+type uncounted struct{}
+
+func (uncounted) CountRequest(string)                      {}
+func (uncounted) CountAttempt(string, bool, time.Duration) {}
+
+// start runs delivery alone, and returns a way to post to it.
+func start(r *workertest.Rig, resumer Resumer) (post func(key string) Answer) {
+	senders := new(Senders)
+	r.Pool.Handlers[event.AttemptTask] = (&Deliverer{Client: r.Client, Senders: senders, Traffic: uncounted{}, Resumer: resumer}).Attempt
+	r.Dispatch()
+	receiver := &Receiver{Pool: r.Pool, Senders: senders, Traffic: uncounted{}}
+	return func(key string) Answer {
+		identity := idempotency.Identity{Key: key, Slot: idempotency.Sum(key)}
+		answer, err := receiver.Accept(r.Context(), r.Route, Arrival{Identity: identity, Request: event.Request{Header: http.Header{}}})
+		r.NoError(err)
+		return answer
+	}
+}
+
+func TestARetryIsDeliveredAndItsCopyGetsTheReply(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		r.Upstream.Play(workertest.Step{Status: 529}, workertest.Step{Status: 201, Body: "made"})
+		post := start(r, nil)
+		r.Equal(Delivered, post("k").Result)
+		again := post("k")
+		r.Equal(Duplicate, again.Result)
+		r.Equal("made", string(again.Reply.Body))
+		r.Equal(2, r.Upstream.Count())
+	})
+}
+
+func TestAnExhaustedEventIsLeftForTriage(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		r.Upstream.Play(workertest.Step{Status: 500})
+		id := start(r, nil)("k").ID
+		workertest.Pass(time.Hour)
+		r.Equal(event.Triaging, r.Get(id).State)
+		r.Equal(r.Route.Policy.Attempts, r.Upstream.Count())
+	})
+}
+
+type finishesEarlierRuns struct{}
+
+func (finishesEarlierRuns) Resume(_ *route.Route, ev *event.Event) (Outcome, bool) {
+	return Outcome{Outcome: retrypolicy.Outcome{Class: retrypolicy.Delivered}, Via: event.Resumed, Execution: "7"}, ev.Progress.PossibleRuns > 0
+}
+
+func TestAResumerTakesThePlaceOfASend(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		r.Upstream.Play(workertest.Step{Status: 500})
+		answer := start(r, finishesEarlierRuns{})("k")
+		r.Equal(Delivered, answer.Result)
+		r.Equal("7", r.Get(answer.ID).LastAttempt().Execution)
+		r.Equal(1, r.Upstream.Count())
+	})
+}

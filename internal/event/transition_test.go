@@ -1,0 +1,95 @@
+package event
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func in(state State) *Event {
+	e := New(NewID("r", noon), "token", Envelope{ReceivedAt: noon, Key: "k"}, []byte("body"), idempotency.Sum("k"), false)
+	e.State = state
+	return e
+}
+
+func TestEachTransitionLeadsFromItsOwnStatesOnly(t *testing.T) {
+	decide := func(action Action) func(Event) Transition {
+		return func(e Event) Transition { return e.Decide(Decision{Action: action}) }
+	}
+	for name, c := range map[string]struct {
+		take func(Event) Transition
+		from []State
+		to   State
+	}{
+		"retry":      {func(e Event) Transition { return e.Retry(time.Second) }, []State{Delivering}, Pending},
+		"start over": {func(e Event) Transition { return e.StartOver(noon) }, []State{Delivering}, Pending},
+		"give up":    {func(e Event) Transition { return e.GiveUp(retrypolicy.CauseExhausted) }, []State{Delivering}, Triaging},
+		"reject":     {Event.Reject, []State{Delivering}, Discarded},
+		"deliver":    {Event.Deliver, []State{Held, Pending, Delivering, Triaging, Dead, Discarded}, Delivered},
+		"grant":      {func(e Event) Transition { return e.GrantRetry(0, 5) }, []State{Triaging}, Pending},
+		"die":        {func(e Event) Transition { return e.Die("", noon) }, []State{Triaging}, Dead},
+		"quarantine": {func(e Event) Transition { return e.Quarantine(noon) }, []State{Held, Pending, Delivering, Triaging, Dead}, Dead},
+		"conflict":   {func(e Event) Transition { return e.AsConflict("other") }, []State{Held, Pending}, Dead},
+		"replay":     {decide(Replay), []State{Delivered, Dead}, Pending},
+		"approve":    {decide(Approve), []State{Held}, Pending},
+		"discard":    {decide(Discard), []State{Held, Dead}, Discarded},
+	} {
+		for _, state := range States {
+			e := in(state)
+			before := *e
+			next := c.take(*e)
+			assert.Equal(t, before, *e, "%s changes its argument", name)
+			if slices.Contains(c.from, state) {
+				assert.NoError(t, next.Err)
+				assert.Equal(t, c.to, next.Event.State, "%s from %s", name, state)
+			} else {
+				assert.ErrorIs(t, next.Err, ErrIllegal, "%s from %s", name, state)
+			}
+		}
+	}
+}
+
+func TestOnlyAnEventThatCannotHaveRunFreesItsKey(t *testing.T) {
+	for runs, want := range []KeyAction{ReleaseKey, KeepKey} {
+		e := in(Delivering)
+		e.Progress.PossibleRuns = runs
+		assert.Equal(t, want, e.GiveUp(retrypolicy.CauseRejected).Key)
+		assert.Equal(t, want, e.Quarantine(noon).Key)
+		assert.Equal(t, KeepKey, e.Rescue(noon).Key, "its attempt in flight may have run")
+	}
+}
+
+func TestASpooledEventComesOutAsItWentIn(t *testing.T) {
+	for _, needsApproval := range []bool{false, true} {
+		e := New(NewID("r", noon), "token", Envelope{ReceivedAt: noon, Key: "k"}, nil, idempotency.Sum("k"), needsApproval)
+		spooled := *e.IntoSpool().Event
+		spooled.Status = spooled.Started()
+		format1 := spooled
+		format1.Progress.ContestedKey, format1.Progress.SpooledKey = spooled.Progress.SpooledKey, nil
+		e.Progress.Transferred = true
+		assert.Equal(t, e, spooled.OutOfSpool("token", noon).Event)
+		assert.Equal(t, e, format1.OutOfSpool("token", noon).Event)
+	}
+}
+
+func TestDamageToARequestOutlastsACopyToAnotherStore(t *testing.T) {
+	e := in(Pending)
+	e.Damage = DamagedBody | DamagedStatus
+	progress, err := e.EncodeProgress()
+	require.NoError(t, err)
+	assert.Equal(t, DamagedBody, Decode(e.ID, e.Status, string(e.Envelope.Encode()), string(progress)).Damage)
+	assert.Equal(t, noon, Decode(e.ID, e.Status, "junk", "junk").ReceivedAt, "the id tells when it came")
+}
+
+func TestTheFlagDeliveredIsWhereRedisLooksForIt(t *testing.T) {
+	assert.EqualValues(t, 0, in(Pending).Holder(nil).Encode()[HolderDeliveredAt])
+	assert.EqualValues(t, 1, in(Delivered).Holder(nil).Encode()[HolderDeliveredAt])
+}
