@@ -66,7 +66,7 @@ func (n *Notifier) Alert(r *route.Route, job store.Job) {
 
 // reschedule fails only if a person has replayed or discarded the event meanwhile, and then nothing is left to do.
 func (n *Notifier) reschedule(r *route.Route, ev *event.Event, delay time.Duration) {
-	_, _ = n.Client.Commit(r, r.Change(ev.Reschedule(delay)), nil)
+	_, _ = n.Client.Commit(r, r.Change(event.Reschedule(*ev, delay)), nil)
 }
 
 func (n *Notifier) alertFor(r *route.Route, ev *event.Event) alert.Alert {

@@ -24,7 +24,7 @@ func (q Quarantine) Take(r *route.Route, job store.Job) {
 	if job.Expired {
 		ev.Record(event.CutOff(now))
 	}
-	if t := ev.Quarantine(now); q.Client.Save(r, t) {
+	if t := event.Quarantine(*ev, now); q.Client.Save(r, t) {
 		noteDeath(q.Client, t.Event, zap.Stringer("damaged", ev.Damage))
 	}
 }

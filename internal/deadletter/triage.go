@@ -57,12 +57,12 @@ func (t *Triager) Triage(r *route.Route, job store.Job) {
 
 	delay, refusal := t.grant(r, ev, verdict)
 	if refusal == nil {
-		_, refusal = t.Client.Commit(r, r.Change(ev.GrantRetry(delay, r.Policy.Attempts)), nil)
+		_, refusal = t.Client.Commit(r, r.Change(event.GrantRetry(*ev, delay, r.Policy.Attempts)), nil)
 	}
 	if refusal == nil {
 		t.Client.Log.Info("triage granted a retry", worker.About(ev, append(fields, zap.String("cause", string(ev.Cause)), zap.Duration("retry_in", delay))...)...)
 		t.Senders.Postpone(ev.ID, delay)
-	} else if t.Client.Save(r, ev.Die(describeTries(ev, refusal), time.Now().UTC())) {
+	} else if t.Client.Save(r, event.Die(*ev, describeTries(ev, refusal), time.Now().UTC())) {
 		noteDeath(t.Client, ev, fields...)
 		t.Senders.Tell(delivery.Answer{Result: delivery.Dead, ID: ev.ID})
 	}

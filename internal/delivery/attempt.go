@@ -63,7 +63,7 @@ func (d *Deliverer) Attempt(r *route.Route, job store.Job) {
 	now := time.Now()
 	if o.StartOver {
 		// Stored before the send, or a crash would leave the event looking at its old run.
-		d.Client.Save(r, ev.StartOver(now.UTC()))
+		d.Client.Save(r, event.StartOver(*ev, now.UTC()))
 		return
 	}
 	d.count(r, o, now.Sub(began))
@@ -132,7 +132,7 @@ func (d *Deliverer) retry(r *route.Route, ev *event.Event, o Outcome, delay time
 	d.Client.Log.Warn("attempt failed; will retry", aboutAttempt(ev, o, zap.Duration("retry_in", delay))...)
 	postpone := func() { d.Senders.Postpone(ev.ID, delay) }
 	defer postpone()
-	c := r.Change(ev.Retry(delay))
+	c := r.Change(event.Retry(*ev, delay))
 	c.Signal = o.Health
 	if _, err := d.Client.Commit(r, c, postpone); err != nil {
 		d.Client.LogDropped(ev, err)
@@ -140,7 +140,7 @@ func (d *Deliverer) retry(r *route.Route, ev *event.Event, o Outcome, delay time
 }
 
 func (d *Deliverer) giveUp(r *route.Route, ev *event.Event, o Outcome, cause retrypolicy.Cause) {
-	c := r.Change(ev.GiveUp(cause))
+	c := r.Change(event.GiveUp(*ev, cause))
 	if r.KeepKeys {
 		c.Key = event.KeepKey
 	}
@@ -151,7 +151,7 @@ func (d *Deliverer) giveUp(r *route.Route, ev *event.Event, o Outcome, cause ret
 		relay = sync.OnceFunc(func() { w.answer <- Answer{Result: Rejected, ID: ev.ID, Reply: reply} })
 		c.Forget = ev.Progress.PossibleRuns == 0
 		if c.Forget && r.APIClients && isVerdict(o.Status) {
-			c = r.Change(ev.Reject())
+			c = r.Change(event.Reject(*ev))
 			c.Reply = cmp.Or(storable(r, reply), &event.Reply{Status: o.Status})
 		}
 	}
@@ -194,7 +194,7 @@ func (d *Deliverer) Finish(r *route.Route, ev *event.Event, o Outcome) {
 		line.Write(aboutAttempt(ev, o)...)
 	}
 	for {
-		c := r.Change(ev.Deliver())
+		c := r.Change(event.Deliver(*ev))
 		c.Signal, c.Reply = o.Health, storable(r, o.reply)
 		if _, err := d.Client.Commit(r, c, tell); !errors.Is(err, store.ErrStale) {
 			return

@@ -61,7 +61,7 @@ func (rc *Receiver) answerEarlyCopy(r *route.Route, answer Answer) (Answer, erro
 }
 
 func (rc *Receiver) keepConflict(r *route.Route, ev *event.Event, holder event.ID, timeout time.Duration) (Answer, error) {
-	conflict := ev.AsConflict(holder)
+	conflict := event.AsConflict(*ev, holder)
 	if conflict.Err != nil {
 		return Answer{}, conflict.Err
 	}

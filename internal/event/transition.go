@@ -111,7 +111,7 @@ func (s Status) Started() Status {
 }
 
 // take returns a copy of the event after a step.
-func (e Event) take(by step, delay time.Duration) Transition {
+func take(e Event, by step, delay time.Duration) Transition {
 	if !e.State.allows(by) {
 		return Transition{Event: &e, Err: fmt.Errorf("%w: %s, while it is %s", ErrIllegal, by, e.State)}
 	}
@@ -129,8 +129,8 @@ func (t Transition) holdIfUnapproved() Transition {
 	if t.Err != nil || !t.Event.Progress.NeedsApproval {
 		return t
 	}
-	return t.Event.take(hold, Never).withKey(t.Key)
+	return take(*t.Event, hold, Never).withKey(t.Key)
 }
 
 // Reschedule stores the event's progress as it now is, and sets when its next task is due.
-func (e Event) Reschedule(delay time.Duration) Transition { return Transition{Event: &e, Delay: delay} }
+func Reschedule(e Event, delay time.Duration) Transition { return Transition{Event: &e, Delay: delay} }

@@ -17,31 +17,31 @@ func New(id ID, token string, envelope Envelope, body []byte, keyHash idempotenc
 	}
 	e.Size = e.RequestSize()
 	e.Progress.Round.Since, e.Progress.NeedsApproval = e.ReceivedAt, needsApproval
-	return e.take(arrive, 0).holdIfUnapproved().Event
+	return take(e, arrive, 0).holdIfUnapproved().Event
 }
 
 // AsReport makes a new event an error report, which needs triage and no attempt.
-func (e Event) AsReport(fault Fault) Transition {
+func AsReport(e Event, fault Fault) Transition {
 	e.Cause, e.Progress.Run = CauseWorkflowFailed, Run{Root: fault.Execution, Fault: fault}
-	return e.take(report, 0)
+	return take(e, report, 0)
 }
 
 // AsConflict makes a dead letter of an event whose key another event holds.
-func (e Event) AsConflict(holder ID) Transition {
+func AsConflict(e Event, holder ID) Transition {
 	e.Progress.ConflictsWith, e.Progress.ContestedKey = holder, bytes.Clone(e.KeyHash[:])
 	e.Cause, e.KeyHash = CauseConflict, e.ConflictHash()
-	return e.take(conflict, 0)
+	return take(e, conflict, 0)
 }
 
 // IntoSpool files a new event under its key and body, since only the real store can tell which body came first.
-func (e Event) IntoSpool() Transition {
+func IntoSpool(e Event) Transition {
 	e.Progress.SpooledKey = bytes.Clone(e.KeyHash[:])
 	e.KeyHash = e.ConflictHash()
-	return e.take(spool, 0)
+	return take(e, spool, 0)
 }
 
 // OutOfSpool returns a spooled event as it arrived. A damaged one comes out as a dead letter.
-func (e Event) OutOfSpool(token string, now time.Time) Transition {
+func OutOfSpool(e Event, token string, now time.Time) Transition {
 	keyHash := e.Progress.SpooledKey
 	if keyHash == nil {
 		keyHash = e.Progress.ContestedKey // where format 1 keeps it
@@ -49,19 +49,19 @@ func (e Event) OutOfSpool(token string, now time.Time) Transition {
 	e.Status = Status{State: e.State, Token: token, KeyHash: e.ID.keylessHash(), Size: e.Size}
 	e.Progress.SpooledKey, e.Progress.ContestedKey, e.Progress.Transferred = nil, nil, true
 	if e.Damage != 0 {
-		return e.Quarantine(now)
+		return Quarantine(e, now)
 	}
 	copy(e.KeyHash[:], keyHash)
-	return e.take(arrive, 0).holdIfUnapproved()
+	return take(e, arrive, 0).holdIfUnapproved()
 }
 
 // parkedToken marks an event that has been copied into another store, and has yet to get its real state there.
 const parkedToken = "moving"
 
 // Park is the first half of a move to another store: the copy is held, so that nothing works on it.
-func (e Event) Park() Transition {
+func Park(e Event) Transition {
 	e.Cause, e.Token = "", parkedToken
-	return e.take(park, Never)
+	return take(e, park, Never)
 }
 
 // Unpark is the second half of a move: it makes the transition apply to the parked copy only.

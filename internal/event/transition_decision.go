@@ -10,11 +10,11 @@ var actionSteps = map[Action]step{Replay: replay, Approve: approve, Discard: dis
 func (s State) Allows(action Action) bool { return s.allows(actionSteps[action]) }
 
 // Decide applies a person's action. A replay or an approval starts a fresh round of attempts.
-func (e Event) Decide(d Decision) Transition {
+func Decide(e Event, d Decision) Transition {
 	p := &e.Progress
 	p.Decision = &d
 	if d.Action == Discard {
-		return e.take(discard, Never)
+		return take(e, discard, Never)
 	}
 	if e.State == Delivered {
 		p.abandonRun(d.At)
@@ -24,11 +24,11 @@ func (e Event) Decide(d Decision) Transition {
 	p.Run.ByPerson = true
 	// A dead letter that never had its approval still needs it after a replay.
 	p.NeedsApproval = p.NeedsApproval && d.Action != Approve
-	return e.take(actionSteps[d.Action], 0).withKey(ClaimKey).holdIfUnapproved()
+	return take(e, actionSteps[d.Action], 0).withKey(ClaimKey).holdIfUnapproved()
 }
 
 // Abandon discards an event whose route is no longer configured, in whatever state it was left.
-func (e Event) Abandon(d Decision) Transition {
+func Abandon(e Event, d Decision) Transition {
 	e.Progress.Decision = &d
-	return e.take(abandon, Never)
+	return take(e, abandon, Never)
 }

@@ -22,22 +22,22 @@ func in(state State) *Event {
 
 func TestEachTransitionLeadsFromItsOwnStatesOnly(t *testing.T) {
 	decide := func(action Action) func(Event) Transition {
-		return func(e Event) Transition { return e.Decide(Decision{Action: action}) }
+		return func(e Event) Transition { return Decide(e, Decision{Action: action}) }
 	}
 	for name, c := range map[string]struct {
 		take func(Event) Transition
 		from []State
 		to   State
 	}{
-		"retry":      {func(e Event) Transition { return e.Retry(time.Second) }, []State{Delivering}, Pending},
-		"start over": {func(e Event) Transition { return e.StartOver(noon) }, []State{Delivering}, Pending},
-		"give up":    {func(e Event) Transition { return e.GiveUp(retrypolicy.CauseExhausted) }, []State{Delivering}, Triaging},
-		"reject":     {Event.Reject, []State{Delivering}, Discarded},
-		"deliver":    {Event.Deliver, []State{Held, Pending, Delivering, Triaging, Dead, Discarded}, Delivered},
-		"grant":      {func(e Event) Transition { return e.GrantRetry(0, 5) }, []State{Triaging}, Pending},
-		"die":        {func(e Event) Transition { return e.Die("", noon) }, []State{Triaging}, Dead},
-		"quarantine": {func(e Event) Transition { return e.Quarantine(noon) }, []State{Held, Pending, Delivering, Triaging, Dead}, Dead},
-		"conflict":   {func(e Event) Transition { return e.AsConflict("other") }, []State{Held, Pending}, Dead},
+		"retry":      {func(e Event) Transition { return Retry(e, time.Second) }, []State{Delivering}, Pending},
+		"start over": {func(e Event) Transition { return StartOver(e, noon) }, []State{Delivering}, Pending},
+		"give up":    {func(e Event) Transition { return GiveUp(e, retrypolicy.CauseExhausted) }, []State{Delivering}, Triaging},
+		"reject":     {Reject, []State{Delivering}, Discarded},
+		"deliver":    {Deliver, []State{Held, Pending, Delivering, Triaging, Dead, Discarded}, Delivered},
+		"grant":      {func(e Event) Transition { return GrantRetry(e, 0, 5) }, []State{Triaging}, Pending},
+		"die":        {func(e Event) Transition { return Die(e, "", noon) }, []State{Triaging}, Dead},
+		"quarantine": {func(e Event) Transition { return Quarantine(e, noon) }, []State{Held, Pending, Delivering, Triaging, Dead}, Dead},
+		"conflict":   {func(e Event) Transition { return AsConflict(e, "other") }, []State{Held, Pending}, Dead},
 		"replay":     {decide(Replay), []State{Delivered, Dead}, Pending},
 		"approve":    {decide(Approve), []State{Held}, Pending},
 		"discard":    {decide(Discard), []State{Held, Dead}, Discarded},
@@ -61,22 +61,22 @@ func TestOnlyAnEventThatCannotHaveRunFreesItsKey(t *testing.T) {
 	for runs, want := range []KeyAction{ReleaseKey, KeepKey} {
 		e := in(Delivering)
 		e.Progress.PossibleRuns = runs
-		assert.Equal(t, want, e.GiveUp(retrypolicy.CauseRejected).Key)
-		assert.Equal(t, want, e.Quarantine(noon).Key)
-		assert.Equal(t, KeepKey, e.Rescue(noon).Key, "its attempt in flight may have run")
+		assert.Equal(t, want, GiveUp(*e, retrypolicy.CauseRejected).Key)
+		assert.Equal(t, want, Quarantine(*e, noon).Key)
+		assert.Equal(t, KeepKey, Rescue(*e, noon).Key, "its attempt in flight may have run")
 	}
 }
 
 func TestASpooledEventComesOutAsItWentIn(t *testing.T) {
 	for _, needsApproval := range []bool{false, true} {
 		e := New(NewID("r", noon), "token", Envelope{ReceivedAt: noon, Key: "k"}, nil, idempotency.Sum("k"), needsApproval)
-		spooled := *e.IntoSpool().Event
+		spooled := *IntoSpool(*e).Event
 		spooled.Status = spooled.Started()
 		format1 := spooled
 		format1.Progress.ContestedKey, format1.Progress.SpooledKey = spooled.Progress.SpooledKey, nil
 		e.Progress.Transferred = true
-		assert.Equal(t, e, spooled.OutOfSpool("token", noon).Event)
-		assert.Equal(t, e, format1.OutOfSpool("token", noon).Event)
+		assert.Equal(t, e, OutOfSpool(spooled, "token", noon).Event)
+		assert.Equal(t, e, OutOfSpool(format1, "token", noon).Event)
 	}
 }
 

@@ -33,7 +33,7 @@ func AcceptReport(receiver *delivery.Receiver, r *route.Route, fault event.Fault
 		return delivery.Answer{}, err
 	}
 	identity := idempotency.Identity{Key: fault.Execution, Slot: idempotency.Sum(fault.Workflow, fault.Execution)}
-	t := delivery.Arrival{Identity: identity, Request: request, Body: body}.Event(r).AsReport(fault)
+	t := event.AsReport(*delivery.Arrival{Identity: identity, Request: request, Body: body}.Event(r), fault)
 	if t.Err != nil {
 		return delivery.Answer{}, t.Err
 	}
@@ -116,7 +116,7 @@ func (s Settler) attach(ctx context.Context, dead, report *event.Event) bool {
 		dead.Progress.Run.Fault = report.Progress.Run.Fault
 	}
 	r := s.Routes.OrDefault(dead.ID.Route())
-	_, err := s.Client.Apply(ctx, r.Limits, r.Change(dead.Reschedule(delay)))
+	_, err := s.Client.Apply(ctx, r.Limits, r.Change(event.Reschedule(*dead, delay)))
 	return err == nil
 }
 
@@ -154,7 +154,7 @@ func (s Settler) resumedForOwner(ctx context.Context, x n8n.Execution, id event.
 }
 
 func (s Settler) dropReport(r *route.Route, report *event.Event, owner event.ID, why string) {
-	if s.Client.Save(r, report.DropReport(owner, why)) {
+	if s.Client.Save(r, event.DropReport(*report, owner, why)) {
 		s.Client.Log.Info("dropped an error report: "+why, worker.About(report, zap.String("report_on", string(owner)))...)
 	}
 }

@@ -46,5 +46,5 @@ func (s Settler) hasRecovered(r *route.Route, ev *event.Event) bool {
 
 // putOff looks again later, and the less often the longer the event has waited.
 func (s Settler) putOff(r *route.Route, ev *event.Event) {
-	s.Client.Save(r, ev.Reschedule(min(max(time.Since(ev.Progress.Round.Since)/4, 500*time.Millisecond), 30*time.Second)))
+	s.Client.Save(r, event.Reschedule(*ev, min(max(time.Since(ev.Progress.Round.Since)/4, 500*time.Millisecond), 30*time.Second)))
 }

@@ -113,12 +113,12 @@ func reviewOf(ev *event.Event, d event.Decision) *event.Review {
 func (o *Operator) transition(ctx context.Context, ev *event.Event, d event.Decision) (event.Transition, error) {
 	switch {
 	case o.Routes[ev.ID.Route()] == nil:
-		return ev.Abandon(d), nil
+		return event.Abandon(*ev, d), nil
 	case d.Action == event.Discard:
-		return ev.Decide(d), nil
+		return event.Decide(*ev, d), nil
 	}
 	key, err := o.keyToClaim(ctx, ev)
-	t := ev.Decide(d)
+	t := event.Decide(*ev, d)
 	t.Event.KeyHash = key
 	return t, err
 }

@@ -25,7 +25,7 @@ func TestWhichActionsApply(t *testing.T) {
 	onlyDiscard, both := []event.Action{event.Discard}, []event.Action{event.Replay, event.Discard}
 	damaged, doubtful, superseded := workertest.Dead("k"), workertest.Dead("k"), workertest.Dead("k")
 	damaged.Damage, doubtful.Damage, superseded.Superseded = event.DamagedBody, event.DamagedProgress, true
-	delivered := workertest.NewEvent("k").Deliver().Event
+	delivered := event.Deliver(*workertest.NewEvent("k")).Event
 
 	assert.Empty(t, permitted(o, workertest.NewEvent("k"), true))
 	assert.Equal(t, onlyDiscard, permitted(Operator{}, workertest.NewEvent("k"), false), "its route is gone")

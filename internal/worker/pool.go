@@ -126,7 +126,7 @@ func (p *Pool) run(r *route.Route, job store.Job) {
 		p.Damaged(r, job)
 	case ev.Task() != job.Task:
 		// Earlier releases kept all tasks but attempts in one schedule.
-		p.Client.Save(r, ev.Reschedule(0))
+		p.Client.Save(r, event.Reschedule(*ev, 0))
 	default:
 		p.Handlers[job.Task](r, job)
 	}

@@ -21,7 +21,7 @@ func work(r *workertest.Rig, task event.Task, takes time.Duration) *atomic.Int32
 		started.Add(1)
 		r.Equal("body", string(job.Event.Body))
 		time.Sleep(takes)
-		r.Client.Save(rt, job.Event.Deliver())
+		r.Client.Save(rt, event.Deliver(*job.Event))
 	}
 	return started
 }

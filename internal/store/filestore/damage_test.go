@@ -87,7 +87,7 @@ func newSample(t *testing.T) (f sample) {
 	for i := range 70 {
 		e := admit(t, s, newEvent(fmt.Sprint(i), 1+i*i%700))
 		if i%5 == 0 {
-			_, err := s.Apply(t.Context(), roomy, store.NewChange(e.Deliver(), time.Hour))
+			_, err := s.Apply(t.Context(), roomy, store.NewChange(event.Deliver(*e), time.Hour))
 			require.NoError(t, err)
 			f.delivered = append(f.delivered, e)
 		} else {

@@ -165,7 +165,7 @@ func (r *rescue) mayHaveExisted(serial string) bool {
 
 func (r *rescue) planQuarantine(e *event.Event, p parts) {
 	r.report.Damaged = append(r.report.Damaged, SalvagedEvent{ID: e.ID, Key: e.Key, Parts: e.Damage.Parts(), Replayable: !e.Damage.Unsendable()})
-	t := e.Rescue(r.now)
+	t := event.Rescue(*e, r.now)
 	e = t.Event
 	p.progress, _ = e.EncodeProgress() // it has just been decoded
 	rec := record{Status: e.Status, serial: e.ID.Serial(), at: r.now, task: e.Task()}

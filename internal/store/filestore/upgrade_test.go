@@ -52,8 +52,8 @@ func TestAnUpgradeGoesOnAfterACrashAndAddsTheNewIndexes(t *testing.T) {
 		large = append(large, admit(t, s, newEvent(fmt.Sprint(i), upgradeBatch/20)))
 	}
 	dead := admit(t, s, newEvent("dead", 1))
-	apply(dead.Quarantine(time.Now()), nil)
-	apply(admit(t, s, newEvent("replied", 1)).Deliver(), &event.Reply{Status: 200, Body: make([]byte, 5000)})
+	apply(event.Quarantine(*dead, time.Now()), nil)
+	apply(event.Deliver(*admit(t, s, newEvent("replied", 1))), &event.Reply{Status: 200, Body: make([]byte, 5000)})
 	before, err := s.Stats(t.Context(), "r")
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
@@ -77,7 +77,7 @@ func TestAnUpgradeGoesOnAfterACrashAndAddsTheNewIndexes(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, got.Damage == 0 && bytes.Equal(want.Body, got.Body))
 	}
-	apply(admit(t, s, newEvent("dead", 1)).Deliver(), nil)
+	apply(event.Deliver(*admit(t, s, newEvent("dead", 1))), nil)
 	dead, err = s.Get(t.Context(), dead.ID)
 	require.NoError(t, err)
 	require.True(t, dead.Superseded)

@@ -54,7 +54,7 @@ func (m eventMover) restore(ctx context.Context, r *route.Route, ev event.Event)
 	if absent && !deliveredSince {
 		unlimited := r.Limits
 		unlimited.MaxPending, unlimited.MaxBytes = 1<<50, 1<<50
-		if _, err := m.to.Admit(ctx, unlimited, store.Admission{Event: ev.Park().Event, NoClaim: true}); err != nil {
+		if _, err := m.to.Admit(ctx, unlimited, store.Admission{Event: event.Park(ev).Event, NoClaim: true}); err != nil {
 			return err
 		}
 	}
@@ -69,7 +69,7 @@ func (m eventMover) restore(ctx context.Context, r *route.Route, ev event.Event)
 // realState returns the event as it goes on in the new store. rival is another event that holds its key there, or nil.
 func realState(r *route.Route, ev event.Event, rival *event.Holder) event.Transition {
 	now := time.Now().UTC()
-	t := ev.Reschedule(event.Never)
+	t := event.Reschedule(ev, event.Never)
 	if !ev.Due.IsZero() {
 		t.Delay = max(time.Until(ev.Due), 0)
 	}
@@ -77,17 +77,17 @@ func realState(r *route.Route, ev event.Event, rival *event.Holder) event.Transi
 		cutOff := event.CutOff(now)
 		ev.Record(cutOff)
 		if decision := r.Policy.Decide(&ev.Progress.Round, retrypolicy.Outcome{Class: cutOff.Outcome}, now); decision.Retry {
-			t = ev.Retry(decision.Delay)
+			t = event.Retry(ev, decision.Delay)
 		} else {
-			t = ev.GiveUp(decision.GiveUp)
+			t = event.GiveUp(ev, decision.GiveUp)
 		}
 	}
 	switch next := t.Event; {
 	case next.NeedsQuarantine():
-		return next.Quarantine(now)
+		return event.Quarantine(*next, now)
 	case rival != nil && (next.State == event.Pending || next.State == event.Held):
 		// Another instance has accepted this key meanwhile, so a person decides.
-		return next.AsConflict(event.JoinID(r.Name, rival.Serial))
+		return event.AsConflict(*next, event.JoinID(r.Name, rival.Serial))
 	}
 	return t
 }

@@ -75,7 +75,7 @@ func (h *halfMove) deliverDue() {
 	h.NoError(err)
 	for _, job := range batch.Jobs {
 		h.runs++
-		_, err := h.to.Apply(h.ctx, h.route.Limits, h.route.Change(job.Event.Deliver()))
+		_, err := h.to.Apply(h.ctx, h.route.Limits, h.route.Change(event.Deliver(*job.Event)))
 		h.NoError(err)
 	}
 }

@@ -77,7 +77,7 @@ func TestAnEventWhoseCopyWasAcknowledgedDuringAMoveIsNotForgotten(t *testing.T) 
 		r.Equal(ev.ID.Serial(), admitted.Holder.Serial)
 
 		ev.Status = ev.Started()
-		c := r.Route.Change(ev.GiveUp(retrypolicy.CauseRejected))
+		c := r.Route.Change(event.GiveUp(*ev, retrypolicy.CauseRejected))
 		c.Forget = true
 		applied, err := file.Apply(r.Context(), r.Route.Limits, c)
 		r.NoError(err)

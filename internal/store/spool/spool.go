@@ -38,7 +38,7 @@ func limits(r *route.Route) store.Limits {
 
 // Keep stores an event that the store did not take. It returns the event's id, or that of a copy that is already spooled.
 func (s *Spool) Keep(r *route.Route, ev *event.Event) (event.ID, error) {
-	t := ev.IntoSpool()
+	t := event.IntoSpool(*ev)
 	if t.Err != nil {
 		return ev.ID, t.Err
 	}
@@ -124,7 +124,7 @@ func (s *Spool) pass(r *route.Route, job store.Job, offer func(*route.Route, *ev
 			return err
 		}
 	}
-	t := ev.OutOfSpool(event.NewToken(), time.Now().UTC())
+	t := event.OutOfSpool(*ev, event.NewToken(), time.Now().UTC())
 	if t.Err != nil {
 		return t.Err
 	}
@@ -134,6 +134,6 @@ func (s *Spool) pass(r *route.Route, job store.Job, offer func(*route.Route, *ev
 	if ev.Damage != 0 {
 		return nil // storing it would hide the damage, so its lease is left to run out
 	}
-	_, err = s.File.Apply(ctx, limits(r), r.Change(ev.Retry(drainPause)))
+	_, err = s.File.Apply(ctx, limits(r), r.Change(event.Retry(*ev, drainPause)))
 	return err
 }

@@ -28,7 +28,7 @@ var copyCases = map[string]func(*fixture){
 		conflict, otherBody := f.event("k"), f.event("k")
 		otherBody.Fingerprint = idempotency.Sum("another body")
 		for _, e := range []*event.Event{conflict, otherBody} {
-			*e = *e.AsConflict(dead.ID).Event
+			*e = *event.AsConflict(*e, dead.ID).Event
 			f.admit(e, false)
 		}
 
@@ -49,7 +49,7 @@ var copyCases = map[string]func(*fixture){
 	"a-moved-event-stays-superseded": func(f *fixture) {
 		e := f.event("k")
 		e.Superseded = true
-		f.admit(e.Park().Event, false)
+		f.admit(event.Park(*e).Event, false)
 		f.True(f.get(e.ID).Superseded)
 	},
 

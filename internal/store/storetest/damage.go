@@ -69,7 +69,7 @@ func (f *fixture) survivesDamage(d Damager, part event.Damage) {
 	for _, id := range []event.ID{e.ID, dead.ID} {
 		found := f.get(id)
 		f.Equal(part, found.Damage)
-		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(found.Quarantine(f.now()), time.Hour))
+		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(event.Quarantine(*found, f.now()), time.Hour))
 		f.NoError(err)
 	}
 	f.Equal(map[retrypolicy.Cause]int64{event.CauseCorrupt: 2}, f.stats().Causes)

@@ -108,7 +108,7 @@ var leaseCases = map[string]func(*fixture){
 
 	"an-illegal-transition-is-refused": func(f *fixture) {
 		e := f.queued("k")
-		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(e.Die("", f.now()), time.Hour))
+		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(event.Die(*e, "", f.now()), time.Hour))
 		f.ErrorIs(err, event.ErrIllegal)
 		f.leaseOne(e)
 	},

@@ -74,12 +74,12 @@ func Failed(key string, status int) *event.Event {
 	ev := NewEvent(key)
 	ev.Status = ev.Started()
 	ev.Record(event.Attempt{At: time.Now(), Via: event.Sent, Outcome: retrypolicy.Failed, Status: status})
-	return ev.GiveUp(retrypolicy.CauseExhausted).Event
+	return event.GiveUp(*ev, retrypolicy.CauseExhausted).Event
 }
 
 // Dead is Failed for an event that triage has given up on.
 func Dead(key string) *event.Event {
-	return Failed(key, http.StatusInternalServerError).Die("", time.Now()).Event
+	return event.Die(*Failed(key, http.StatusInternalServerError), "", time.Now()).Event
 }
 
 // Dispatch starts the pool on the route.
