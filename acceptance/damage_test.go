@@ -90,6 +90,37 @@ func TestOneDamagedRecordIsADeadLetter(t *testing.T) {
 	})
 }
 
+func TestAnEventThatRedisHasLostCanBeSentAgain(t *testing.T) {
+	t.Parallel()
+	for name, damage := range map[string]struct{ command, resend string }{
+		"overwritten": {"SET %s junk", "conflict"}, "evicted": {"DEL %s", "conflict"}, "another body": {"HSET %s body junk", "delivered"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			redis, up := kit.StartRedis(t), kit.StartUpstream(t)
+			c := guard(t, redis.Store(), up, "on_conflict duplicate", longWait)
+			command(t, c, 0, "pause", route)
+			victim := c.Post(hook, kit.Payload("victim")).Ack(t).ID
+			bodies := append(enqueue(t, c, 3), kit.Payload("victim"))
+			var args []any
+			for word := range strings.FieldsSeq(fmt.Sprintf(damage.command, "hookguard:{n8n}:e:"+strings.TrimPrefix(victim, "n8n_"))) {
+				args = append(args, word)
+			}
+			require.NoError(t, redis.Client().Do(t.Context(), args...).Err())
+			assert.Len(t, c.Events(route, "pending"), 4)
+			command(t, c, 0, "resume", route)
+			assert.Equal(t, "corrupt", c.AwaitState(victim, "dead").Cause)
+			command(t, c, 0, "discard", victim)
+
+			require.Equal(t, damage.resend, c.Post(hook, kit.Payload("victim")).Status())
+			command(t, c, 0, "replay", "--cause", "conflict")
+			c.AwaitIdle(route)
+			require.Equal(t, "duplicate", c.Post(hook, kit.Payload("victim")).Status())
+			up.WantEachOnce(bodies...)
+		})
+	}
+}
+
 // inFile runs a read-only transaction on the file of a Caddy that doesn't run.
 func inFile(t *testing.T, c *kit.Caddy, read func(*bolt.Tx)) {
 	db, err := bolt.Open(dataFile(c, "events.db"), 0, &bolt.Options{ReadOnly: true})
@@ -101,13 +132,13 @@ func inFile(t *testing.T, c *kit.Caddy, read func(*bolt.Tx)) {
 	}))
 }
 
-// Each damage kills Caddy, and returns its change of the file and the bodies of any further events.
-var fileDamage = map[string]func(*testing.T, *kit.Caddy) (func([]byte) []byte, []string){
-	"cut": func(_ *testing.T, c *kit.Caddy) (func([]byte) []byte, []string) {
+// Each damage kills Caddy, and returns its change of the file. It adds any events that it sends to bodies.
+var fileDamage = map[string]func(_ *testing.T, _ *kit.Caddy, bodies *[]string) func([]byte) []byte{
+	"cut": func(_ *testing.T, c *kit.Caddy, _ *[]string) func([]byte) []byte {
 		c.Kill()
-		return func(file []byte) []byte { return file[:len(bytes.TrimRight(file, "\x00"))*9/10] }, nil
+		return func(file []byte) []byte { return file[:len(bytes.TrimRight(file, "\x00"))*9/10] }
 	},
-	"the top page zeroed": func(t *testing.T, c *kit.Caddy) (func([]byte) []byte, []string) {
+	"the top page zeroed": func(t *testing.T, c *kit.Caddy, _ *[]string) func([]byte) []byte {
 		emptyJournal(t, c)
 		c.Kill()
 		var page int
@@ -115,13 +146,13 @@ var fileDamage = map[string]func(*testing.T, *kit.Caddy) (func([]byte) []byte, [
 		return func(file []byte) []byte {
 			clear(file[page*os.Getpagesize():][:os.Getpagesize()])
 			return file
-		}, nil
+		}
 	},
-	"a bit in the journal": func(t *testing.T, c *kit.Caddy) (_ func([]byte) []byte, bodies []string) {
+	"a bit in the journal": func(t *testing.T, c *kit.Caddy, bodies *[]string) func([]byte) []byte {
 		// The journal is emptied every two seconds, which may fall between an event and the kill.
 		for inJournal := false; ; c.Start() {
-			last := kit.Payload(fmt.Sprint("last-", len(bodies)))
-			bodies = append(bodies, last)
+			last := kit.Payload(fmt.Sprint("last-", len(*bodies)))
+			*bodies = append(*bodies, last)
 			c.Post(hook, last).Want(t, http.StatusAccepted, "queued")
 			c.Kill()
 			inFile(t, c, func(tx *bolt.Tx) {
@@ -132,7 +163,7 @@ var fileDamage = map[string]func(*testing.T, *kit.Caddy) (func([]byte) []byte, [
 				}))
 			})
 			if inJournal {
-				return flipIn(last), bodies
+				return flipIn(last)
 			}
 		}
 	},
@@ -147,8 +178,7 @@ func TestADamagedFileStopsNoOtherSiteAndIsSalvaged(t *testing.T) {
 			c := kit.StartCaddy(t, damageSite(t, kit.Store{}, up, ch))
 			command(t, c, 0, "pause", route)
 			bodies := enqueue(t, c, 300)
-			damage, more := strike(t, c)
-			bodies = append(bodies, more...)
+			damage := strike(t, c, &bodies)
 			path := dataFile(c, "events.db")
 			rewrite(t, path, damage)
 			c.Start()

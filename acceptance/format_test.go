@@ -14,8 +14,8 @@ import (
 	kit "github.com/hookguard/hookguard/internal/testkit"
 )
 
-func unpack(t *testing.T, name string) string {
-	packed, err := os.Open(filepath.Join("testdata", "format1", name+".gz"))
+func unpack(t *testing.T, format, name string) string {
+	packed, err := os.Open(filepath.Join("testdata", format, name+".gz"))
 	require.NoError(t, err)
 	defer packed.Close()
 	reader, err := gzip.NewReader(packed)
@@ -27,15 +27,18 @@ func unpack(t *testing.T, name string) string {
 	return path
 }
 
-// The fixtures were written by format version 1 and must never be written again.
+// The fixtures were written by the releases whose file had that format, and must never be written again.
 // Each holds a paused route with one event in each lasting state, named by its key, and a key of hookguard_seen.
 // Part of the file's data is still in its journal. The keys of finished events expire in December 2036.
-func TestFormat1Opens(t *testing.T) {
+func TestFormat1Opens(t *testing.T) { testFormatOpens(t, "format1") }
+func TestFormat2Opens(t *testing.T) { testFormatOpens(t, "format2") }
+
+func testFormatOpens(t *testing.T, format string) {
 	t.Parallel()
 	for name, line := range map[string]func(*testing.T) string{
-		"file": func(t *testing.T) string { return "store file " + unpack(t, "events.db") },
+		"file": func(t *testing.T) string { return "store file " + unpack(t, format, "events.db") },
 		"redis": func(t *testing.T) string {
-			return kit.StartRedis(t, "--dir", filepath.Dir(unpack(t, "dump.rdb"))).Store().Line
+			return kit.StartRedis(t, "--dir", filepath.Dir(unpack(t, format, "dump.rdb"))).Store().Line
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"go/types"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,14 +67,14 @@ func TestNoTypeHasMoreThan25Methods(t *testing.T) {
 }
 
 func TestImportsKeepThePackagesApart(t *testing.T) {
+	// In the order of the map in docs/development.md.
+	steps := []string{"store", "worker", "delivery", "n8nrun", "deadletter", "operator", "monitor", "admin"}
 	forbidden := map[string][]string{
-		"internal/delivery":   {"n8n", "n8nrun", "alert", "deadletter", "operator", "monitor", "engine"},
-		"internal/worker":     {"delivery", "n8n", "n8nrun", "alert", "deadletter", "operator", "monitor", "engine"},
-		"internal/n8nrun":     {"deadletter", "operator", "monitor", "engine"},
-		"internal/deadletter": {"n8n", "n8nrun", "operator", "monitor", "engine"},
-		"internal/operator":   {"delivery", "n8nrun", "deadletter", "monitor", "engine"},
-		"internal/monitor":    {"delivery", "n8nrun", "deadletter", "operator", "engine"},
-		"caddymodule":         {"store/filestore", "store/redisstore", "store/move", "store/spool", "worker"},
+		"internal/delivery": {"n8n", "alert"},
+		"caddymodule":       {"store/filestore", "store/redisstore", "store/move", "store/spool", "worker"},
+	}
+	for i, step := range steps[:len(steps)-1] {
+		forbidden["internal/"+step] = slices.Concat(forbidden["internal/"+step], steps[i+1:], []string{"engine"})
 	}
 	eachSource(t, func(pkg string, file *ast.File, at func(ast.Node) string) {
 		for _, imported := range file.Imports {

@@ -122,6 +122,13 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 	}, r)
 }
 
+func TestTheTotalOfRepliesFollowsALargeMaxReply(t *testing.T) {
+	for line, want := range map[string]int64{"": 16 << 20, "max_reply 4MiB": 64 << 20} {
+		assert.Equal(t, want, provisioned(t, site("to localhost:1\n"+line)).config.Routes["r"].Limits.ReplyBytes)
+	}
+	assert.ErrorContains(t, validate(site("to localhost:1\nmax_reply 1MiB 1KiB")), "raise the total")
+}
+
 type mistake struct{ caddyfile, fix, line string }
 
 func checkMistakes(t *testing.T, mistakes []mistake) {

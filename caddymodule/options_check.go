@@ -87,6 +87,9 @@ func (h *Handler) check() error {
 	if !event.ValidRoute(h.Name) {
 		errs = append(errs, fmt.Errorf("%q is not a route's name: use up to 64 letters, digits, dots, dashes and underscores", h.Name))
 	}
+	if h.ReplyBytes > 0 && h.ReplyBytes < valueOf(h.MaxReply) {
+		errs = append(errs, errors.New("max_reply's total is below the size of one reply: raise the total"))
+	}
 	if len(h.To) > 0 && h.Deliver != nil {
 		errs = append(errs, errors.New("to and deliver are both set: keep one"))
 	}

@@ -65,6 +65,9 @@ func (c *Checkup) try(ctx context.Context, name, good, fix string, check func(co
 
 func (c *Checkup) add(name, good, fix string, err error) {
 	check := Check{Name: name, Health: OK, Detail: good}
+	if damage, ok := errors.AsType[*store.DamageError](err); ok {
+		fix = damage.Fix()
+	}
 	if err != nil {
 		check = Check{name, Failing, redact.Line(err.Error()), fix}
 	}
@@ -125,7 +128,7 @@ const storeFix = "Check that it runs and has memory and disk to spare. For Redis
 func (c *Checkup) checkFiles(files []store.Damage) {
 	for _, file := range files {
 		if file.Unusable != nil {
-			c.add("file", "", file.Unusable.Fix(), file.Unusable)
+			c.add("file", "", "", file.Unusable)
 		} else if summary := file.Summary(); summary != "" {
 			c.warn("file", "when "+file.Path+" was opened: "+summary, "Check its disk, and: caddy hookguard events --cause corrupt")
 		}

@@ -99,7 +99,7 @@ func describe(w io.Writer, ev event.View) {
 	add("Conflicts with", string(ev.ConflictsWith))
 	add("Damaged", strings.Join(ev.Damaged, ", "))
 	if ev.Superseded {
-		add("Superseded", "a copy of it has run since")
+		add("Superseded", "another event with its key has run since")
 	}
 	add("Received", clock(ev.ReceivedAt))
 	add("Request", ev.Request.Method+" "+ev.Request.Host+ev.Request.URI)

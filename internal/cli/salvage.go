@@ -22,8 +22,9 @@ The file is the default store unless you name another, and is never changed. The
 <file>.salvaged unless you name another. An event of which a part is lost, or may be out of
 date, is a dead letter with the cause corrupt there.
 
-Caddy may keep running, as it lets go of a file that it can't use. Afterwards put the new
-file in the old one's place, and run: caddy reload --force
+Leave Caddy running: it lets go of a file that it can't use, and holds the results of attempts
+that it could not store. Afterwards put the new file in the old one's place,
+and run: caddy reload --force
 
 Exits with 2 if any event could not be copied whole.`,
 		Args: cobra.MaximumNArgs(2),
@@ -78,6 +79,14 @@ func describeSalvage(w io.Writer, report filestore.Salvaged, from, into string) 
 	}
 	fmt.Fprintln(w)
 	table(w, routes)
+	if len(report.Routes) == 0 {
+		fmt.Fprintln(w, "No event or key could be read.")
+	}
+	for _, r := range report.Routes {
+		if r.InFlight > 0 {
+			fmt.Fprintf(w, "\nOn %s, %d of the whole events were in flight. A Caddy that still runs has their results. After a restart they count as failed attempts that may have run.\n", r.Name, r.InFlight)
+		}
+	}
 	if report.Uncounted {
 		fmt.Fprintln(w, "\nThe file's newest counts are lost, so more events may be missing, and a pause may be gone. Compare with what your senders sent.")
 	}

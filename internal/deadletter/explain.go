@@ -19,7 +19,7 @@ var explanations = map[retrypolicy.Cause]struct{ what, hint string }{
 		"If every event has this key, the sender is passing n8n's own webhookId, which names the Webhook node and not the event: " +
 			"point the route's key at the sender's event id, then replay."},
 	event.CauseCorrupt: {"a stored event is damaged",
-		"Check the store's disk. If the request or body is damaged, discard the event and have its sender send it again. " +
+		"Check the store's disk. If the request or body is damaged, it can only be discarded. " +
 			"Otherwise check whether it has run, then replay or discard it."},
 }
 

@@ -118,7 +118,7 @@ func (rc *Receiver) AcceptSpooled(r *route.Route, ev *event.Event) error {
 		return err
 	}
 	holder := event.JoinID(r.Name, admitted.Holder.Serial)
-	if admitted.Holder.Fingerprint == ev.Fingerprint || r.OnConflict == route.ConflictDuplicate {
+	if h := admitted.Holder; !h.Damaged && (h.Fingerprint == ev.Fingerprint || r.OnConflict == route.ConflictDuplicate) {
 		rc.Pool.Client.Log.Info("dropped a spooled event, as its copy is in the store", worker.About(ev, zap.String("copy", string(holder)))...)
 		return nil
 	}

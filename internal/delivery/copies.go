@@ -23,6 +23,10 @@ var ErrInFlight = errors.New("the first request with this key is still being pro
 // answerCopy answers a request whose key another event holds.
 func (rc *Receiver) answerCopy(r *route.Route, a Arrival, ev *event.Event, holder *event.Holder) (Answer, error) {
 	answer := Answer{Result: Duplicate, ID: event.JoinID(r.Name, holder.Serial)}
+	if holder.Damaged {
+		// Dropping it could lose an event, and delivering it could repeat one, so a person decides.
+		return rc.keepConflict(r, ev, answer.ID, store.Timeout)
+	}
 	if a.Against(&holder.Fingerprint) == idempotency.Duplicate {
 		if holder.Sender == a.Sender {
 			answer.Reply = holder.Reply

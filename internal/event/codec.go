@@ -21,7 +21,7 @@ var ErrCorrupt = errors.New("a stored record is corrupt")
 func (e *Envelope) Encode() []byte {
 	r := &e.Request
 	w := make(writer, 0, 512).time(e.ReceivedAt).text(e.Key).digest(e.Fingerprint).digest(e.Sender).digest(e.Path)
-	return w.text(r.Method).text(r.Host).text(r.URI).text(r.Proto).text(r.RemoteAddr).flag(r.TLS).header(r.Header).texts(e.SecretFields)
+	return w.text(r.Method).text(r.Host).text(r.URI).text(r.Proto).text(r.RemoteAddr).flag(r.TLS).header(r.Header).texts(e.SecretFields).number(e.BodySum)
 }
 
 // DecodeEnvelope reads what Envelope.Encode wrote.
@@ -34,6 +34,9 @@ func DecodeEnvelope(data string) (Envelope, error) {
 			TLS: r.flag(), Header: r.header(),
 		},
 		SecretFields: r.texts(),
+	}
+	if r.data != "" { // earlier releases wrote none
+		e.BodySum = r.number()
 	}
 	return e, r.err
 }
@@ -69,16 +72,18 @@ func (h Holder) Encode() []byte {
 	return w.number(int64(h.Reply.Status)).header(h.Reply.Header).text(string(h.Reply.Body))
 }
 
-// DecodeHolder reads what Holder.Encode wrote. A damaged holder still holds its key, with a
-// fingerprint that no body has, so that a person decides on the next request with that key.
+// DecodeHolder reads what Holder.Encode wrote.
 func DecodeHolder(data string) *Holder {
 	r := reader{data: data}
 	h := &Holder{Serial: r.take(SerialLen), Fingerprint: r.digest(), Sender: r.digest(), Delivered: r.flag()}
 	if r.flag() {
 		h.Reply = &Reply{Status: int(r.number()), Header: r.header(), Body: []byte(r.text())}
 	}
-	if r.err != nil || !ValidSerial(h.Serial) {
-		return &Holder{Serial: FirstSerial(time.Time{})}
+	switch {
+	case !ValidSerial(h.Serial):
+		return &Holder{Serial: FirstSerial(time.Time{}), Damaged: true}
+	case r.err != nil:
+		return &Holder{Serial: h.Serial, Damaged: true}
 	}
 	return h
 }

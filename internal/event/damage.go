@@ -2,6 +2,7 @@ package event
 
 import (
 	"encoding/json"
+	"hash/crc32"
 	"strings"
 
 	"github.com/hookguard/hookguard/idempotency"
@@ -56,6 +57,18 @@ func Decode(id ID, status Status, envelope, progress string) *Event {
 	}
 	e.Damage |= e.Progress.Lost
 	return e
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func bodySum(body []byte) int64 { return 1 + int64(crc32.Checksum(body, castagnoli)) }
+
+// SetBody gives a decoded event its stored body, and notes if that is not the one that it came with.
+func (e *Event) SetBody(body []byte) {
+	e.Body = body
+	if e.BodySum != 0 && e.BodySum != bodySum(body) {
+		e.Damage |= DamagedBody
+	}
 }
 
 // EncodeProgress returns the progress's stored form.

@@ -79,6 +79,8 @@ type Envelope struct {
 	Request Request
 	// SecretFields names the request's credentials beyond those known by their names.
 	SecretFields []string
+	// BodySum is a checksum of the body, or 0 if there is none.
+	BodySum int64
 }
 
 // Request is what it takes to send a request again as it came.

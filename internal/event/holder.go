@@ -22,6 +22,8 @@ type Holder struct {
 	Delivered bool
 	// Reply is nil unless the event is finished and its reply is kept.
 	Reply *Reply
+	// Damaged means that the key is taken, but that nobody can tell by what body, or whether that has run.
+	Damaged bool
 }
 
 // Holder returns what the event's key should remember of it.

@@ -40,7 +40,7 @@ var transitions = map[step]struct {
 	from []State
 	to   State
 }{
-	arrive:   {[]State{"", Pending, Delivering}, Pending}, // also from the spool, which has its own states
+	arrive:   {[]State{"", Pending, Delivering, Dead}, Pending}, // also from the spool, whose states are its own
 	hold:     {[]State{Pending}, Held},
 	report:   {[]State{Pending}, Triaging},
 	conflict: {[]State{Pending, Held}, Dead},

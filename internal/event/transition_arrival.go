@@ -15,7 +15,7 @@ func New(id ID, token string, envelope Envelope, body []byte, keyHash idempotenc
 	if e.Key == "" {
 		e.KeyHash = id.keylessHash()
 	}
-	e.Size = e.RequestSize()
+	e.Size, e.BodySum = e.RequestSize(), bodySum(body)
 	e.Progress.Round.Since, e.Progress.NeedsApproval = e.ReceivedAt, needsApproval
 	return take(e, arrive, 0).holdIfUnapproved().Event
 }
@@ -40,14 +40,19 @@ func IntoSpool(e Event) Transition {
 	return take(e, spool, 0)
 }
 
-// OutOfSpool returns a spooled event as it arrived. A damaged one comes out as a dead letter.
+// OutOfSpool returns a spooled event as it arrived. Its status in the spool doesn't matter, since the
+// real store knows whether it has had the event. One whose request or key is lost comes out as a dead letter.
 func OutOfSpool(e Event, token string, now time.Time) Transition {
 	keyHash := e.Progress.SpooledKey
 	if keyHash == nil {
 		keyHash = e.Progress.ContestedKey // where format 1 keeps it
 	}
 	e.Status = Status{State: e.State, Token: token, KeyHash: e.ID.keylessHash(), Size: e.Size}
-	e.Progress.SpooledKey, e.Progress.ContestedKey, e.Progress.Transferred = nil, nil, true
+	e.Progress = Progress{Round: e.Progress.Round, NeedsApproval: e.Progress.NeedsApproval, Transferred: true}
+	if keyHash == nil {
+		e.Damage |= DamagedProgress
+	}
+	e.Damage &^= DamagedStatus
 	if e.Damage != 0 {
 		return Quarantine(e, now)
 	}
@@ -65,11 +70,14 @@ func Park(e Event) Transition {
 }
 
 // Unpark is the second half of a move: it makes the transition apply to the parked copy only.
-// The event's key is moved on its own.
+// The event's key has been moved already, and is only ever released.
 func (t Transition) Unpark() Transition {
 	e := *t.Event
 	e.Token, t.Event = parkedToken, &e
-	return t.withKey(IgnoreKey)
+	if t.Key != ReleaseKey {
+		t.Key = IgnoreKey
+	}
+	return t
 }
 
 // HalfMoved reports whether the event is parked.

@@ -67,12 +67,15 @@ func Rescue(e Event, now time.Time) Transition {
 
 func dieOfDamage(e Event, by step, now time.Time) Transition {
 	e.Cause = CauseCorrupt
-	e.Progress.noteDeath("Not sent, as these stored parts were damaged: "+e.Damage.String()+".", now)
-	t := take(e, by, 0)
-	if e.Progress.PossibleRuns == 0 {
-		t.Key = ReleaseKey
+	key, then := ReleaseKey, "Its key is free, so its sender can send it again."
+	switch {
+	case e.Damage&DamagedStatus != 0:
+		key, then = KeepKey, "It may have run. If its sender sends it again, that may be kept as a conflict, for you to replay."
+	case e.Progress.PossibleRuns > 0:
+		key, then = KeepKey, "It may have run, so its key stays taken: to send it again, its sender needs a new key."
 	}
-	return t
+	e.Progress.noteDeath("These stored parts were damaged: "+e.Damage.String()+". "+then, now)
+	return take(e, by, 0).withKey(key)
 }
 
 func (p *Progress) noteDeath(tried string, now time.Time) {

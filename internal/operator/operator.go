@@ -24,7 +24,7 @@ func (e RefusedError) Error() string { return string(e) }
 // ErrNoRoute means no route of that name is configured.
 var ErrNoRoute = errors.New("no such route")
 
-var errSuperseded = fmt.Errorf("%w, and has run: a second run takes force, once that key's window has passed", store.ErrKeyTaken)
+var errSuperseded = fmt.Errorf("%w, and has run: if this one is different and should run too, replay it by its id with force", store.ErrKeyTaken)
 
 // Operator acts for people.
 type Operator struct {
@@ -56,7 +56,7 @@ func (o *Operator) Permit(ev *event.Event, action event.Action, force bool) erro
 	case action == event.Discard:
 		return nil
 	case ev.Damage.Unsendable():
-		return RefusedError("the stored request is damaged, so it can't be sent: have its sender send it again, and discard this one")
+		return RefusedError("the stored request is damaged, so it can't be sent, and can only be discarded")
 	case action == event.Approve:
 		return nil
 	case r.Reports && (!o.CanResume || ev.Progress.Run.Root == "" || ev.State == event.Delivered):
@@ -132,7 +132,7 @@ func (o *Operator) keyToClaim(ctx context.Context, ev *event.Event) (idempotency
 	contested := idempotency.Digest(ev.Progress.ContestedKey)
 	holder, err := o.Client.Holder(ctx, ev.ID.Route(), contested)
 	switch {
-	case err == nil && holder == nil:
+	case err == nil && (holder == nil || holder.Damaged):
 		return contested, nil
 	case err == nil && holder.Fingerprint == ev.Fingerprint && holder.Serial != ev.ID.Serial():
 		err = store.ErrKeyTaken

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
@@ -65,17 +64,10 @@ func (c Change) Encode() (Encoded, error) {
 	return encoded, err
 }
 
-// Supersedes reports whether the change ends an event that ran, or may have. The failed events under
-// its own KeyHash, or under the one returned, are then copies of it, and must not be replayed.
-func (c Change) Supersedes() (related idempotency.Digest, ok bool) {
-	e := c.Event
-	if e.State != event.Delivered && (e.State != event.Discarded || e.Progress.PossibleRuns == 0) {
-		return related, false
-	}
-	if copy(related[:], e.Progress.ContestedKey) == 0 {
-		related = e.ConflictHash()
-	}
-	return related, true
+// Supersedes reports whether the change ends an event that ran, or may have. The failed events
+// under its KeyHash, and the conflicts under its ConflictHash, are then marked as Superseded.
+func (c Change) Supersedes() bool {
+	return c.Event.State == event.Delivered || c.Event.State == event.Discarded && c.Event.Progress.PossibleRuns > 0
 }
 
 // WithoutReply returns what is left of an encoded holder once its reply has to go, or nil if it is too small for that.

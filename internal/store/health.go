@@ -30,7 +30,7 @@ func (e *DamageError) Error() string {
 
 // Fix tells an admin what to do.
 func (e *DamageError) Fix() string {
-	return "Copy out what is whole: caddy hookguard salvage " + e.Path
+	return "Leave Caddy running, and copy out what is whole: caddy hookguard salvage " + e.Path
 }
 
 // Damage is what has been found wrong with one file.

@@ -115,9 +115,9 @@ func growStack(i int) byte {
 
 func (p *Pool) run(r *route.Route, job store.Job) {
 	if job.Unread {
-		ev, err := p.Client.Fetch(job.Event.ID, job.Event.Size, nil)
-		if err != nil || ev.Token != job.Event.Token {
-			return // the lease was lost meanwhile
+		ev, leased := p.fetchLeased(r, job.Event)
+		if !leased {
+			return
 		}
 		job.Event = ev
 	}
@@ -130,6 +130,17 @@ func (p *Pool) run(r *route.Route, job store.Job) {
 	default:
 		p.Handlers[job.Task](r, job)
 	}
+}
+
+// fetchLeased reads a job's event, and reports whether its lease is still this worker's.
+func (p *Pool) fetchLeased(r *route.Route, unread *event.Event) (_ *event.Event, leased bool) {
+	c, began := p.Client, time.Now()
+	ev, err := c.Fetch(unread.ID, unread.Size, nil)
+	if err == nil && time.Since(began) > min(store.Timeout, r.Limits.Lease/3) {
+		// The token was read before the body, and another instance may have taken over since.
+		err = c.UntilAnswered(ev.ID, func(ctx context.Context) error { return c.Renew(ctx, r.Limits, ev.ID, unread.Token) })
+	}
+	return ev, err == nil && ev.Token == unread.Token
 }
 
 const (

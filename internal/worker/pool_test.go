@@ -3,6 +3,7 @@ package worker_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -126,5 +127,30 @@ func TestEventsOfAnySizeCrossASlowLink(t *testing.T) {
 		workertest.Pass(90 * time.Second)
 		r.EqualValues(33, started.Load())
 		r.False(r.Client.TakeFailure())
+	})
+}
+
+// stalledRead has another worker take the event over, after its status was read and before its body arrives.
+type stalledRead struct {
+	store.Store
+	route *route.Route
+}
+
+func (s stalledRead) Get(ctx context.Context, id event.ID) (*event.Event, error) {
+	ev, err := s.Store.Get(ctx, id)
+	time.Sleep(40 * time.Second)
+	_, takeoverErr := s.Apply(ctx, s.route.Limits, s.route.Change(event.Deliver(*ev)))
+	return ev, errors.Join(err, takeoverErr)
+}
+
+func TestAnEventWhoseLeaseWasLostOnTheWayIsNotWorkedOn(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		r.Client.Store = stalledRead{r.Client.Store, r.Route}
+		started, ev := work(r, event.AttemptTask, 0), workertest.NewEvent("k")
+		ev.Size = 16 << 20
+		r.Admit(ev)
+		r.Dispatch()
+		workertest.Pass(time.Minute)
+		r.Zero(started.Load())
 	})
 }

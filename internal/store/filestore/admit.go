@@ -71,15 +71,24 @@ func (c claim) recognize(r *route, byKey bool) (_ store.Admitted, known bool) {
 	if stored, ok := r.load(c.serial); ok || held.serial() == c.serial {
 		return store.Admitted{Started: stored.State == event.Delivering && stored.Token == c.token}, true
 	}
-	if byKey && held.holder == "" {
+	ownKey := held.holder != ""
+	if byKey && !ownKey {
 		held = replayedConflict(r, c.conflictKey)
 	}
 	if held.holder == "" {
 		return store.Admitted{}, false
 	}
-	if rec, ok := r.load(held.serial()); ok && !rec.copied && !rec.State.Finished() {
+	rec, ok := r.load(held.serial())
+	unfinished := ok && !rec.State.Finished()
+	if unfinished && !rec.copied {
 		rec.copied = true
 		r.save(rec)
+	}
+	// A key that doesn't expire belongs to an unfinished event that names it. If damage has
+	// broken that tie, the holder is cut down to its serial, which reads as damaged.
+	if ownKey && held.expires.IsZero() && (!unfinished || rec.KeyHash != c.key) {
+		held.holder = held.serial()
+		r.keys.hold(c.key, held.holder, time.Time{})
 	}
 	return store.Admitted{Holder: event.DecodeHolder(held.holder)}, true
 }

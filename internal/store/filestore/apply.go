@@ -17,13 +17,12 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	if err != nil {
 		return store.Applied{}, err
 	}
-	related, supersedes := c.Supersedes()
+	var superseded []idempotency.Digest
+	if c.Supersedes() {
+		superseded = []idempotency.Digest{c.Event.KeyHash, c.Event.ConflictHash()}
+	}
 	return update(ctx, s, func(t *txn) (store.Applied, error) {
-		a := applier{route: t.route(c.Event.ID.Route()), limits: l, change: c, encoded: encoded}
-		if supersedes {
-			a.superseded = []idempotency.Digest{c.Event.KeyHash, related}
-		}
-		return a.apply()
+		return applier{route: t.route(c.Event.ID.Route()), limits: l, change: c, encoded: encoded, superseded: superseded}.apply()
 	})
 }
 
@@ -40,7 +39,11 @@ type applier struct {
 func (a applier) apply() (store.Applied, error) {
 	c, e := a.change, a.change.Event
 	old, ok := a.load(e.ID.Serial())
-	heldBy := a.keys.find(e.KeyHash).serial()
+	key := a.keys.find(e.KeyHash)
+	heldBy := key.serial()
+	if heldBy != "" && heldBy != old.serial && event.DecodeHolder(key.holder).Damaged {
+		heldBy = old.serial // or the key could never be freed
+	}
 	switch {
 	case !ok:
 		return store.Applied{}, store.ErrNotFound

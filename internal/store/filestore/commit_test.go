@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
+
+	bolt "go.etcd.io/bbolt"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -81,4 +84,17 @@ func TestAWipeLeavesNoByteOfWhatWasDeleted(t *testing.T) {
 	found, err := inspect(s.loop.db.file)
 	require.NoError(t, err)
 	require.Nil(t, found.Unusable)
+}
+
+func TestAFileThatBboltCompactedCanBeWiped(t *testing.T) {
+	original, o := openNew(t, nil, 0), Options{Path: filepath.Join(t.TempDir(), "compact.db")}
+	admit(t, original, newEvent("k", 1000))
+	compact, err := bolt.Open(o.Path, 0o600, nil)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(bolt.Compact(compact, original.loop.db.bolt, 0), compact.Close()))
+	for range 2 {
+		s, err := Open(o)
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(s.Wipe(t.Context()), s.Close()))
+	}
 }

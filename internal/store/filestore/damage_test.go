@@ -221,6 +221,8 @@ func TestDamageToAnOpenFileEndsOnlyItsCalls(t *testing.T) {
 			_, err := s.Get(t.Context(), e.ID)
 			require.ErrorContains(t, err, s.loop.db.path+" is damaged")
 			require.ErrorAs(t, s.Register(t.Context(), "r"), new(*store.DamageError))
+			_, err = Salvage(t.Context(), s.loop.db.path, s.loop.db.path+".new")
+			require.NoError(t, err, "the lock is given back")
 		})
 	}
 }
@@ -257,4 +259,22 @@ func TestSalvageHarmsNoFile(t *testing.T) {
 	report, err := Salvage(t.Context(), path, path+".new")
 	require.NoError(t, err)
 	require.False(t, report.Complete())
+}
+
+func TestSalvageKeepsADeadLetterWhoseFormerKeyExpires(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "events.db")
+	s, err := Open(Options{Path: path})
+	require.NoError(t, err)
+	e := admit(t, s, event.AsConflict(*newEvent("k", 1), "other").Event)
+	e.KeyHash = idempotency.Sum("k")
+	replay := store.NewChange(event.Decide(*e, event.Decision{Action: event.Replay}), time.Hour)
+	for _, c := range []store.Change{replay, store.NewChange(event.Quarantine(*replay.Event, time.Now()), time.Hour)} {
+		_, err = s.Apply(t.Context(), roomy, c)
+		require.NoError(t, err)
+	}
+	require.NoError(t, s.Close())
+	report, err := Salvage(t.Context(), path, path+".new")
+	require.NoError(t, err)
+	require.True(t, report.Complete())
+	require.Equal(t, 1, report.Routes[0].Whole)
 }

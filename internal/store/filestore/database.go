@@ -168,7 +168,7 @@ func recovered(work func() error) (err error) {
 
 // abandon lets go of a damaged file. If a panic has left one of bbolt's locks held, Close never returns.
 func (d *database) abandon() {
-	db, closed := d.bolt, make(chan struct{})
+	db, file, closed := d.bolt, d.file, make(chan struct{})
 	d.bolt, d.file, d.journal = nil, nil, nil
 	go func() {
 		defer close(closed)
@@ -177,6 +177,7 @@ func (d *database) abandon() {
 	select {
 	case <-closed:
 	case <-time.After(lockTimeout):
+		unlock(file)
 	}
 }
 
@@ -268,6 +269,10 @@ func (d *database) wipe() error {
 		return nil
 	})
 	if err != nil || clean {
+		return err
+	}
+	// A file that bbolt's own tools wrote has a list of its free pages, until the next commit.
+	if err := d.bolt.Update(func(tx *bolt.Tx) error { return tx.Bucket(bucketInfo).Delete(keyWiped) }); err != nil {
 		return err
 	}
 	info, err := d.file.Stat()

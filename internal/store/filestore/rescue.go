@@ -123,14 +123,20 @@ func (r *rescue) planEvent(serial string, t *trace) {
 		e.Damage |= event.DamagedProgress
 	}
 
-	// An event can hold one key that expires and another that doesn't: a conflict that was replayed.
-	isFinished := isCurrent && rec.State.Finished() || t.key == idempotency.Digest{} && (t.finished || rec.State.Finished())
+	isFinished := rec.State.Finished()
+	if !isCurrent {
+		// A conflict that was replayed holds one key that expires, and another that doesn't.
+		isFinished = t.key == idempotency.Digest{} && (t.finished || isFinished)
+	}
 	switch {
 	case isFinished && rec.State.Finished() && e.Damage == 0:
 		r.write(func(into *route) { into.insert(rec, p) })
 	case isFinished, !t.exists && !r.mayHaveExisted(serial):
 	case e.Damage == 0 || isCurrent && !e.NeedsQuarantine():
 		r.report.Whole++
+		if rec.State == event.Delivering {
+			r.report.InFlight++
+		}
 		r.planUnfinished(rec, p, e)
 	default:
 		r.planQuarantine(e, p)

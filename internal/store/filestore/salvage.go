@@ -34,6 +34,8 @@ type SalvagedRoute struct {
 	Name string `json:"name"`
 	// Whole events go on where they were.
 	Whole int `json:"whole"`
+	// InFlight counts those of them whose attempt was under way, and may have run.
+	InFlight int `json:"in_flight"`
 	// Damaged events are dead letters in the new file.
 	Damaged []SalvagedEvent `json:"damaged"`
 	// Missing is how many more the route had, by its counters. It is nil if those are lost too.

@@ -52,9 +52,7 @@ func (m eventMover) restore(ctx context.Context, r *route.Route, ev event.Event)
 	ev.Progress.Transferred = true
 	ev.Superseded = ev.Superseded || ev.State.Failed() && holder != nil && holder.Delivered
 	if absent && !deliveredSince {
-		unlimited := r.Limits
-		unlimited.MaxPending, unlimited.MaxBytes = 1<<50, 1<<50
-		if _, err := m.to.Admit(ctx, unlimited, store.Admission{Event: event.Park(ev).Event, NoClaim: true}); err != nil {
+		if err := m.park(ctx, r, ev); err != nil {
 			return err
 		}
 	}
@@ -63,6 +61,21 @@ func (m eventMover) restore(ctx context.Context, r *route.Route, ev event.Event)
 	if errors.Is(err, store.ErrStale) || deliveredSince && errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
+	return err
+}
+
+// park copies an event, and before it the key, if the event is unfinished and holds that.
+func (m eventMover) park(ctx context.Context, r *route.Route, ev event.Event) error {
+	holder, err := m.from.Holder(ctx, r.Name, ev.KeyHash)
+	if err == nil && holder != nil && holder.Serial == ev.ID.Serial() && !holder.Damaged && !ev.State.Finished() {
+		err = m.to.RestoreEntries(ctx, r.Name, []store.Entry{{Key: ev.KeyHash, Value: string(holder.Encode())}})
+	}
+	if err != nil {
+		return err
+	}
+	unlimited := r.Limits
+	unlimited.MaxPending, unlimited.MaxBytes = 1<<50, 1<<50
+	_, err = m.to.Admit(ctx, unlimited, store.Admission{Event: event.Park(ev).Event, NoClaim: true})
 	return err
 }
 

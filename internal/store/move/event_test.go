@@ -134,3 +134,34 @@ func TestAHalfMovedEventIsNotDecidedWithoutForce(t *testing.T) {
 	}
 	h.finish()
 }
+
+func TestADamagedEventThatNeverRanFreesItsKeyInTheNewStore(t *testing.T) {
+	h := newHalfMove(t, "k")
+	h.event.Damage = event.DamagedBody
+	h.NoError(h.restore(h.ctx, h.route, h.event))
+	moved, err := h.to.Get(h.ctx, h.event.ID)
+	h.NoError(err)
+	h.True(moved.Cause == event.CauseCorrupt && moved.Damage.Unsendable())
+	holder, err := h.to.Holder(h.ctx, "r", h.event.KeyHash)
+	h.NoError(err)
+	h.Nil(holder)
+}
+
+func TestAMoveThatWasGivenUpLeavesNoKeyTakenForGood(t *testing.T) {
+	h := newHalfMove(t, "k")
+	m := mover{Store: Begin(NewSource(h.from), h.to), stopping: h.ctx, events: h.eventMover, transfers: store.NewTransfers()}
+	holder := func() *event.Holder {
+		holder, err := h.to.Holder(h.ctx, "r", h.event.KeyHash)
+		h.NoError(err)
+		return holder
+	}
+	h.NoError(m.moveExpiring("r"))
+	h.Nil(holder(), "the key goes with its event")
+	h.NoError(h.park(h.ctx, h.route, h.event))
+	h.False(holder().Delivered)
+
+	_, err := h.from.Apply(h.ctx, h.route.Limits, h.route.Change(event.Deliver(h.event)))
+	h.NoError(err)
+	h.NoError(m.moveAll())
+	h.True(holder().Delivered)
+}

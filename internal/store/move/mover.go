@@ -1,8 +1,10 @@
 package move
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -50,12 +52,12 @@ type mover struct {
 }
 
 // step runs one part of a move, which carries so many bytes.
-func (m mover) step(bytes int64, do func(context.Context) error) error {
-	defer m.transfers.Await(bytes)()
+func (m mover) step(size int64, do func(context.Context) error) error {
+	defer m.transfers.Await(size)()
 	if m.stopping.Err() != nil || m.from.users.Load() > 0 {
 		return errReplaced
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*store.Timeout+store.TimeoutFor(2*bytes))
+	ctx, cancel := context.WithTimeout(context.Background(), 3*store.Timeout+store.TimeoutFor(2*size))
 	defer cancel()
 	return do(ctx)
 }
@@ -66,11 +68,11 @@ func (m mover) moveAll() error {
 		return err
 	}
 	// The records go first, since they say which executions must not be resumed again.
-	if err := m.moveEntries(""); err != nil {
+	if err := m.moveExpiring(""); err != nil {
 		return err
 	}
 	for _, name := range names {
-		for _, part := range []func(string) error{m.moveSettings, m.moveEntries, m.moveReviews, m.moveEvents} {
+		for _, part := range []func(string) error{m.moveSettings, m.moveExpiring, m.moveReviews, m.moveEvents, m.moveLasting} {
 			if err := part(name); err != nil {
 				return err
 			}
@@ -94,20 +96,28 @@ func (m mover) moveSettings(name string) error {
 	return m.step(0, func(ctx context.Context) error { return errors.Join(m.copyPause(ctx, name), m.Register(ctx, name)) })
 }
 
-func (m mover) moveEntries(name string) error {
+// moveExpiring leaves each key of an unfinished event to go with that event. Copied ahead of it, the
+// key would stay taken in the new store for good if an admin went back to the file and the event ended there.
+func (m mover) moveExpiring(name string) error { return m.moveEntries(name, true) }
+
+// moveLasting takes the keys that no event has taken along, because one of the two is damaged.
+func (m mover) moveLasting(name string) error { return m.moveEntries(name, false) }
+
+func (m mover) moveEntries(name string, expiring bool) error {
 	for after := []byte(nil); ; {
 		entries, err := m.from.Entries(name, after, pageSize)
 		if err != nil || len(entries) == 0 {
 			return err
 		}
-		var bytes int64
+		after = bytes.Clone(entries[len(entries)-1].Key[:])
+		entries = slices.DeleteFunc(entries, func(entry store.Entry) bool { return (entry.TTL > 0) != expiring })
+		var size int64
 		for _, entry := range entries {
-			bytes += int64(len(entry.Value))
+			size += int64(len(entry.Value))
 		}
-		if err := m.step(bytes, func(ctx context.Context) error { return m.RestoreEntries(ctx, name, entries) }); err != nil {
+		if err := m.step(size, func(ctx context.Context) error { return m.RestoreEntries(ctx, name, entries) }); err != nil {
 			return err
 		}
-		after = entries[len(entries)-1].Key[:]
 	}
 }
 

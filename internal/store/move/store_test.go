@@ -24,10 +24,10 @@ type restorer struct{}
 func (restorer) RestoreEntries(context.Context, string, []store.Entry) error  { return nil }
 func (restorer) RestoreReviews(context.Context, string, []event.Review) error { return nil }
 
-func admit(r *workertest.Rig, s store.Store, key string) (store.Admitted, error) {
+func admit(r *workertest.Rig, s store.Store) (store.Admitted, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), store.Timeout)
 	defer cancel()
-	return s.Admit(ctx, r.Route.Limits, store.Admission{Event: workertest.NewEvent(key)})
+	return s.Admit(ctx, r.Route.Limits, store.Admission{Event: workertest.NewEvent("k")})
 }
 
 func TestAStoreThatIsBeingMovedTakesNoPauseAndNoKey(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAStoreThatIsBeingMovedTakesNoPauseAndNoKey(t *testing.T) {
 		file := NewSource(workertest.OpenFile(r.T))
 		Begin(file, target(r))
 		r.ErrorIs(file.SetPaused(r.Context(), "r", true), ErrMoving)
-		_, err := admit(r, file, "k")
+		_, err := admit(r, file)
 		r.ErrorIs(err, ErrMoving)
 		_, err = file.Swap(r.Context(), store.Swap{New: "seen", TTL: time.Hour, Claim: true})
 		r.ErrorIs(err, ErrMoving)
@@ -48,7 +48,7 @@ func TestASenderDoesNotWaitLongForAPauseToBeCopied(t *testing.T) {
 		moving := Begin(file, target(r))
 		r.True(file.pausing.TryAcquire(1))
 		began := time.Now()
-		_, err := admit(r, moving, "k")
+		_, err := admit(r, moving)
 		r.Error(err)
 		r.Less(time.Since(began), 3*time.Second)
 	})
@@ -60,9 +60,9 @@ func TestAfterAReloadBackOnlyTheFileTakesKeys(t *testing.T) {
 		moving := Begin(file, target(r))
 		defer file.Use()()
 		moving.Stop()
-		_, err := admit(r, moving, "k")
+		_, err := admit(r, moving)
 		r.ErrorIs(err, errBackOnFile)
-		_, err = admit(r, file, "k")
+		_, err = admit(r, file)
 		r.NoError(err)
 	})
 }
@@ -72,7 +72,7 @@ func TestAnEventWhoseCopyWasAcknowledgedDuringAMoveIsNotForgotten(t *testing.T) 
 		file, ev := NewSource(workertest.OpenFile(r.T)), workertest.NewEvent("k")
 		_, err := file.Admit(r.Context(), r.Route.Limits, store.Admission{Event: ev, Start: true})
 		r.NoError(err)
-		admitted, err := admit(r, Begin(file, target(r)), "k")
+		admitted, err := admit(r, Begin(file, target(r)))
 		r.NoError(err)
 		r.Equal(ev.ID.Serial(), admitted.Holder.Serial)
 

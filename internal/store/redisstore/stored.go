@@ -64,7 +64,9 @@ func (f foundEvent) event(route string) *event.Event {
 		return &event.Event{ID: id, Status: status}
 	}
 	e := event.Decode(id, status, string(f.Envelope), string(f.Progress))
-	e.Body = f.Body
+	if f.Body != nil {
+		e.SetBody(f.Body)
+	}
 	if f.BodyLost {
 		e.Damage |= event.DamagedBody
 	}

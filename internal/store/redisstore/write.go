@@ -114,8 +114,8 @@ func (s *Store) Renew(ctx context.Context, l store.Limits, id event.ID, token st
 
 type applyArgs struct {
 	Serial, Key, Expect, Token, WindowMs string
-	// RelatedKey is set if the change supersedes dead letters.
-	RelatedKey                                 string
+	// ConflictKey is set if the change supersedes dead letters.
+	ConflictKey                                string
 	State                                      event.State
 	Cause                                      retrypolicy.Cause
 	Signal                                     retrypolicy.Signal
@@ -148,8 +148,8 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 		Delay: c.Delay, Cooldown: l.Breaker.Cooldown, DownCooldown: min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval),
 		Holder: encoded.Holder, BareHolder: store.WithoutReply(encoded.Holder), Progress: encoded.Progress, Review: encoded.Review,
 	}
-	if related, ok := c.Supersedes(); ok {
-		args.RelatedKey = keyName(related)
+	if c.Supersedes() {
+		args.ConflictKey = keyName(e.ConflictHash())
 	}
 	r, _, err := applyScript.change(ctx, s, e.ID.Route(), args)
 	return store.Applied(r), err

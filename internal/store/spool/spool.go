@@ -60,7 +60,7 @@ func (s *Spool) Counts(ctx context.Context) map[string]int64 {
 	names, _ := s.File.Routes(ctx)
 	for _, name := range names {
 		stats, _ := s.File.Stats(ctx, name)
-		counts[name] = stats.Undelivered()
+		counts[name] = stats.Undelivered() + stats.States[event.Dead]
 	}
 	return counts
 }
@@ -89,7 +89,9 @@ func (s *Spool) Drain(ctx context.Context, accept Accept) {
 
 // drainBatch reports whether any event left the spool.
 func (s *Spool) drainBatch(r *route.Route, transfers store.Transfers, accept Accept) bool {
-	batch, _ := s.File.Lease(context.Background(), limits(r), store.Want{Route: r.Name, Token: event.NewToken(), Jobs: store.PerTask{event.AttemptTask: batchSize}})
+	// Salvage leaves dead letters in a spool, and they are passed on like the rest.
+	jobs := store.PerTask{event.AttemptTask: batchSize, event.AlertTask: batchSize}
+	batch, _ := s.File.Lease(context.Background(), limits(r), store.Want{Route: r.Name, Token: event.NewToken(), Jobs: jobs})
 	var (
 		passes          sync.WaitGroup
 		drained, failed atomic.Bool
@@ -131,7 +133,7 @@ func (s *Spool) pass(r *route.Route, job store.Job, offer func(*route.Route, *ev
 	if offer(r, t.Event) {
 		return s.File.Drop(ctx, ev.ID, ev.Token)
 	}
-	if ev.Damage != 0 {
+	if ev.Damage != 0 || ev.State == event.Dead {
 		return nil // storing it would hide the damage, so its lease is left to run out
 	}
 	_, err = s.File.Apply(ctx, limits(r), r.Change(event.Retry(*ev, drainPause)))

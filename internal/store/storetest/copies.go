@@ -46,6 +46,15 @@ var copyCases = map[string]func(*fixture){
 		f.True(f.get(other.ID).Superseded)
 	},
 
+	"a-replayed-conflict-is-no-copy-of-the-holder-of-its-key": func(f *fixture) {
+		holder, conflict := f.kill(f.started("k"), retrypolicy.CauseExhausted, event.KeepKey), f.event("k")
+		conflict.Fingerprint = idempotency.Sum("another body")
+		conflict = event.AsConflict(*conflict, holder.ID).Event
+		f.admit(conflict, false)
+		f.move(conflict, event.Delivered, store.Change{})
+		f.False(f.get(holder.ID).Superseded)
+	},
+
 	"a-moved-event-stays-superseded": func(f *fixture) {
 		e := f.event("k")
 		e.Superseded = true

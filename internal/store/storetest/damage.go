@@ -29,12 +29,25 @@ func RunDamage(t *testing.T, open func(t *testing.T, now func() time.Time) (stor
 	for _, part := range []event.Damage{event.DamagedStatus, event.DamagedEnvelope, event.DamagedProgress, event.DamagedBody} {
 		run("a-damaged-"+part.String(), func(f *fixture, d Damager) { f.survivesDamage(d, part) })
 	}
+	run("a-dead-letter-takes-its-damaged-key-back", func(f *fixture, d Damager) {
+		e := f.kill(f.started("k"), retrypolicy.CauseExhausted, event.KeepKey)
+		d.DamageKey(f.route, e.KeyHash)
+		f.move(e, event.Pending, store.Change{Key: event.ClaimKey})
+		f.Equal(e.ID.Serial(), f.holder("k").Serial)
+	})
+	run("the-key-of-an-event-without-a-status-counts-as-damaged", func(f *fixture, d Damager) {
+		e := f.queued("k")
+		f.False(f.admit(f.event("k"), true).Holder.Damaged)
+		d.DamagePart(e.ID, event.DamagedStatus)
+		f.Equal(&event.Holder{Serial: e.ID.Serial(), Damaged: true}, f.admit(f.event("k"), true).Holder)
+		f.True(f.holder("k").Damaged)
+	})
 	run("a-damaged-key-is-still-held", func(f *fixture, d Damager) {
 		e := f.started("k")
 		f.move(e, event.Delivered, store.Change{})
 		d.DamageKey(f.route, e.KeyHash)
 		holder := f.admit(f.event("k"), true).Holder
-		f.NotEqual(e.Fingerprint, holder.Fingerprint)
+		f.True(holder.Damaged)
 		f.True(event.ValidSerial(holder.Serial))
 	})
 }

@@ -1,7 +1,7 @@
 -- Claims keys and stores events. Takes any number of admitArgs.
 -- Returns 'each', and then for each an admitResult, 'full' or 'unknown_path'.
 local oldest, in_flight = earliest(due), redis.call('ZCARD', leases)
-local copied, admitted, claimed = {}, {}, {}
+local copied, admitted, claimed, orphaned = {}, {}, {}, {}
 
 local calls, keys, event_keys = merged_calls(), {}, {}
 for i, a in ipairs(calls) do event_keys[i], keys[2 * i - 1], keys[2 * i] = event_prefix .. a.serial, a.key, a.conflict_key end
@@ -12,6 +12,16 @@ local function replayed(holder)
   if not holder or is_delivered(holder) then return holder end
   local conflict = load(serial_of(holder))
   return conflict and conflict.cause ~= 'conflict' and holder
+end
+
+-- A key that doesn't expire belongs to an unfinished event that names it. If damage has broken
+-- that tie, the holder is cut down to its serial, which Go takes for damaged.
+local function checked(key, holder)
+  if not holder or is_delivered(holder) then return holder end
+  local e = load(serial_of(holder))
+  if e and e.key == key and not finished(e.state) or redis.call('PTTL', holder_prefix .. key) ~= -1 then return holder end
+  orphaned[key] = serial_of(holder)
+  return orphaned[key]
 end
 
 local function refusal(a)
@@ -57,7 +67,7 @@ local function admit(a)
     -- This very command has run before.
     return ok{started = earlier and earlier.state == 'delivering' and earlier.token == a.token}
   end
-  local held = holder or a.claims and replayed(holders[a.conflict_key])
+  local held = checked(a.key, holder) or a.claims and replayed(holders[a.conflict_key])
   if held then
     if not is_delivered(held) then copied[#copied + 1] = serial_of(held) end
     return ok{holder = held}
@@ -87,6 +97,7 @@ for i, a in ipairs(calls) do answers[i + 1] = admit(a) end
 if #claimed > 0 then redis.call('MSET', unpack(claimed)) end
 -- Not before, or this would let new events into a full Redis.
 if next(admitted) then save() else allow_when_full() end
+for key, serial in pairs(orphaned) do redis.call('SET', holder_prefix .. key, serial) end
 for _, serial in ipairs(copied) do
   local e = load(serial)
   if e and not e.copied then

@@ -11,8 +11,16 @@ local function hold(a, ...)
   redis.call('SET', holder_prefix .. a.key, a.holder, ...)
 end
 
+-- Returns the serial of the event that holds a's key. A damaged key passes for a's own, or it could never be freed.
+local function holding_serial(a)
+  local holder = holders[a.key]
+  local serial = serial_of(holder)
+  if serial and serial ~= a.serial and (#holder < HOLDER_DELIVERED_AT or string.find(serial, '[^%l%d]')) then return a.serial end
+  return serial
+end
+
 local function change_key(a, e, forget)
-  local held_by = serial_of(holders[a.key])
+  local held_by = holding_serial(a)
   if forget or a.key_action == RELEASE_KEY then
     if held_by == a.serial then
       holders[a.key] = false
@@ -68,7 +76,7 @@ local function apply(a)
   if not e then return nil, 'not_found' end
   if e.token == a.token then return {scheduled = true} end -- this very command has run before
   if e.token ~= a.expect then return nil, 'stale' end
-  local held_by = serial_of(holders[a.key])
+  local held_by = holding_serial(a)
   if a.key_action == CLAIM_KEY and held_by and held_by ~= serial then return nil, 'key_taken' end
 
   if changed[serial] then flush() end
@@ -145,9 +153,9 @@ local function tidy()
         any_failed = redis.call('EXISTS', base .. 'failed') == 1
       end
       may_trim, limits = may_trim + MAX_TRIM, a
-      if any_failed and a.related_key ~= '' then
+      if any_failed and a.conflict_key ~= '' then
         supersede(a.key)
-        supersede(a.related_key)
+        supersede(a.conflict_key)
       end
     end
   end

@@ -11,7 +11,8 @@ local function rebuild(serial)
   for state in pairs(STATES) do
     if redis.call('ZSCORE', base .. 'in:' .. state, serial) then
       local e = unpack_status(pack_status{state = state, token = 'lost', attempt_count = 1})
-      e.size = redis.call('HSTRLEN', event_prefix .. serial, 'body')
+      local size = redis.pcall('HSTRLEN', event_prefix .. serial, 'body')
+      e.size, e.not_a_hash = tonumber(size) or 0, type(size) == 'table'
       for _, cause in ipairs(state == 'dead' and causes() or {}) do
         if redis.call('ZSCORE', base .. 'in:dead:' .. cause, serial) then e.cause = cause end
       end
@@ -22,13 +23,17 @@ end
 
 -- Returns an event's status, or nil.
 local function load(serial)
-  local whole, e = pcall(unpack_status, redis.call('HGET', event_prefix .. serial, 'status'))
+  local whole, e = pcall(unpack_status, redis.pcall('HGET', event_prefix .. serial, 'status'))
   if whole and STATES[e.state] then return e end
   return rebuild(serial)
 end
 
 -- Writes a status, and any other fields.
-local function put(serial, e, ...) redis.call('HSET', event_prefix .. serial, 'status', pack_status(e), ...) end
+local function put(serial, e, ...)
+  if e.not_a_hash then redis.call('DEL', event_prefix .. serial) end
+  e.not_a_hash = nil
+  redis.call('HSET', event_prefix .. serial, 'status', pack_status(e), ...)
+end
 
 local function index(set, member, sign)
   if sign > 0 then add(set, '0', member) else remove(set, member) end

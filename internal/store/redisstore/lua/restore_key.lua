@@ -1,7 +1,11 @@
 -- Takes over a key from another store, unless it is held. Takes restoreKeyArgs.
 local a = read_args(FIRST_ARG)
-if redis.call('SETNX', holder_prefix .. a.key, a.holder) == 1 and a.window_ms ~= '' then
-  redis.call('PEXPIRE', holder_prefix .. a.key, a.window_ms)
+local name = holder_prefix .. a.key
+local held = redis.call('GET', name)
+-- An earlier move may have brought the key while its event was unfinished.
+local outdated = serial_of(held) == serial_of(a.holder) and a.window_ms ~= '' and redis.call('PTTL', name) == -1
+if redis.call('SET', name, a.holder, outdated and 'XX' or 'NX') and a.window_ms ~= '' then
+  redis.call('PEXPIRE', name, a.window_ms)
   if a.bare_holder ~= '' then keep_reply(a) end
 end
 return ok()

@@ -5,6 +5,8 @@ package filestore
 import (
 	"errors"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 // syncDir makes a new file's name survive a power cut.
@@ -15,3 +17,6 @@ func syncDir(path string) error {
 	}
 	return errors.Join(dir.Sync(), dir.Close())
 }
+
+// unlock takes back the lock that bbolt has put on a file.
+func unlock(file *os.File) { _ = unix.Flock(int(file.Fd()), unix.LOCK_UN) }

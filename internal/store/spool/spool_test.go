@@ -1,0 +1,44 @@
+package spool
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker/workertest"
+)
+
+func TestWhatSalvageLeftInASpoolIsPassedOn(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		s := &Spool{File: workertest.OpenFile(r.T), Routes: r.Routes, Log: zap.NewNop()}
+		for key, damage := range map[string]event.Damage{"in doubt": event.DamagedStatus, "broken": event.DamagedBody} {
+			spooled := event.IntoSpool(*workertest.NewEvent(key)).Event
+			spooled.Damage = damage
+			_, err := s.File.Admit(r.Context(), limits(r.Route), store.Admission{Event: event.Rescue(*spooled, time.Now()).Event})
+			r.NoError(err)
+		}
+		r.Equal(map[string]int64{"r": 2}, s.Counts(r.Context()))
+
+		var passed sync.Map
+		r.Pool.Group.Go(func(ctx context.Context) {
+			s.Drain(ctx, func(_ *route.Route, ev *event.Event) error {
+				passed.Store(ev.Key, ev.Status)
+				return nil
+			})
+		})
+		workertest.Pass(time.Minute)
+		r.Equal(map[string]int64{"r": 0}, s.Counts(r.Context()))
+		doubted, _ := passed.Load("in doubt")
+		r.Equal(event.Pending, doubted.(event.Status).State)
+		r.Equal(idempotency.Sum("in doubt"), doubted.(event.Status).KeyHash)
+		broken, _ := passed.Load("broken")
+		r.Equal(event.CauseCorrupt, broken.(event.Status).Cause)
+	})
+}
