@@ -96,10 +96,14 @@ func (rc *Receiver) Accept(ctx context.Context, r *route.Route, a Arrival) (Answ
 func (rc *Receiver) Enqueue(r *route.Route, ev *event.Event) (Answer, error) {
 	rc.Traffic.CountRequest(r.Name)
 	admitted, err := rc.admit(r, store.Admission{Event: ev}, store.Timeout)
-	if admitted.Holder != nil {
-		return Answer{Result: Duplicate, ID: event.JoinID(r.Name, admitted.Holder.Serial)}, err
+	if admitted.Holder == nil {
+		return Answer{Result: Queued, ID: ev.ID}, err
 	}
-	return Answer{Result: Queued, ID: ev.ID}, err
+	holder := event.JoinID(r.Name, admitted.Holder.Serial)
+	if admitted.Holder.Damaged {
+		return rc.keepConflict(r, ev, holder, store.Timeout)
+	}
+	return Answer{Result: Duplicate, ID: holder}, err
 }
 
 func (rc *Receiver) spool(r *route.Route, ev *event.Event) (Answer, error) {

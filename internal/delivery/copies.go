@@ -70,6 +70,10 @@ func (rc *Receiver) keepConflict(r *route.Route, ev *event.Event, holder event.I
 		return Answer{}, conflict.Err
 	}
 	admitted, err := rc.admit(r, store.Admission{Event: conflict.Event}, timeout)
+	if admitted.Holder != nil && admitted.Holder.Damaged {
+		// That is no proof of a stored copy.
+		admitted, err = rc.admit(r, store.Admission{Event: conflict.Event, NoClaim: true}, timeout)
+	}
 	if err != nil {
 		return Answer{}, err
 	}

@@ -53,6 +53,26 @@ func TestAnExhaustedEventIsLeftForTriage(t *testing.T) {
 	})
 }
 
+func TestADamagedKeyNeverPassesForAStoredCopy(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		receiver := &Receiver{Pool: r.Pool, Traffic: uncounted{}}
+		sent, spooled := workertest.NewEvent("sent"), workertest.NewEvent("spooled")
+		report := event.AsReport(*workertest.NewEvent("report"), event.Fault{Execution: "7"}).Event
+		for _, ev := range []*event.Event{sent, spooled, report} {
+			r.DamageKey(r.Client, ev.KeyHash)
+			r.DamageKey(r.Client, ev.ConflictHash())
+		}
+
+		r.NoError(receiver.AcceptSpooled(r.Route, spooled))
+		_, err := receiver.Enqueue(r.Route, report)
+		r.NoError(err)
+		kept := []event.ID{start(r, nil)("sent").ID, spooled.ID, report.ID}
+		for _, id := range kept {
+			r.Equal(event.CauseConflict, r.Get(id).Cause)
+		}
+	})
+}
+
 type finishesEarlierRuns struct{}
 
 func (finishesEarlierRuns) Resume(_ *route.Route, ev *event.Event) (Outcome, bool) {

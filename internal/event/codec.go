@@ -76,14 +76,19 @@ func (h Holder) Encode() []byte {
 func DecodeHolder(data string) *Holder {
 	r := reader{data: data}
 	h := &Holder{Serial: r.take(SerialLen), Fingerprint: r.digest(), Sender: r.digest(), Delivered: r.flag()}
-	if r.flag() {
-		h.Reply = &Reply{Status: int(r.number()), Header: r.header(), Body: []byte(r.text())}
-	}
 	switch {
 	case !ValidSerial(h.Serial):
 		return &Holder{Serial: FirstSerial(time.Time{}), Damaged: true}
 	case r.err != nil:
 		return &Holder{Serial: h.Serial, Damaged: true}
+	}
+	if r.flag() {
+		h.Reply = &Reply{Status: int(r.number()), Header: r.header(), Body: []byte(r.text())}
+	}
+	if r.err != nil {
+		// The key still says what ran. If that was a rejection, its copies must not be acknowledged.
+		h.Reply = &Reply{Status: http.StatusBadGateway}
+		*h = h.WithoutReply()
 	}
 	return h
 }

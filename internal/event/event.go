@@ -156,6 +156,12 @@ func (e *Event) ConflictHash() idempotency.Digest {
 	return idempotency.Sum(string(e.KeyHash[:]), string(e.Fingerprint[:]))
 }
 
+// Contested returns the key that the event came with, if it was kept as a conflict.
+func (e *Event) Contested() (key idempotency.Digest, ok bool) {
+	ok = copy(key[:], e.Progress.ContestedKey) == len(key)
+	return key, ok
+}
+
 // keylessHash stands in for the key of an event that has none.
 func (id ID) keylessHash() idempotency.Digest { return idempotency.Sum(string(id)) }
 

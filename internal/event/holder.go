@@ -34,6 +34,12 @@ func (e *Event) Holder(reply *Reply) Holder {
 	}
 }
 
+// ReleasedKey reports whether the event has failed without a run, and so let go of its key. Conflicts and error reports keep theirs.
+func (e *Event) ReleasedKey() bool {
+	p := &e.Progress
+	return e.State.Failed() && p.PossibleRuns == 0 && len(p.ContestedKey) == 0 && p.Run.Fault == Fault{}
+}
+
 // WithoutReply returns the holder less its reply. A rejection keeps its status, or its copies would be acknowledged.
 func (h Holder) WithoutReply() Holder {
 	if h.Reply == nil || h.Delivered {

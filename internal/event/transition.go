@@ -43,7 +43,7 @@ var transitions = map[step]struct {
 	arrive:   {[]State{"", Pending, Delivering, Dead}, Pending}, // also from the spool, whose states are its own
 	hold:     {[]State{Pending}, Held},
 	report:   {[]State{Pending}, Triaging},
-	conflict: {[]State{Pending, Held}, Dead},
+	conflict: {[]State{Pending, Held, Triaging}, Dead},
 
 	start:   {[]State{Pending}, Delivering}, // in Redis, admit.lua and lease.lua do this
 	retry:   {[]State{Delivering}, Pending},
@@ -96,6 +96,8 @@ type Transition struct {
 	// Delay is the wait for the event's next task, or Never.
 	Delay time.Duration
 	Key   KeyAction
+	// Released is the event's ReleasedKey before the step.
+	Released bool
 	// Err is set if the event's state does not allow the step. No store takes such a transition.
 	Err error
 }
@@ -115,8 +117,9 @@ func take(e Event, by step, delay time.Duration) Transition {
 	if !e.State.allows(by) {
 		return Transition{Event: &e, Err: fmt.Errorf("%w: %s, while it is %s", ErrIllegal, by, e.State)}
 	}
+	released := e.ReleasedKey()
 	e.State = transitions[by].to
-	return Transition{Event: &e, Delay: delay}
+	return Transition{Event: &e, Delay: delay, Released: released}
 }
 
 func (t Transition) withKey(action KeyAction) Transition {
@@ -129,7 +132,9 @@ func (t Transition) holdIfUnapproved() Transition {
 	if t.Err != nil || !t.Event.Progress.NeedsApproval {
 		return t
 	}
-	return take(*t.Event, hold, Never).withKey(t.Key)
+	held := take(*t.Event, hold, Never)
+	held.Key, held.Released = t.Key, t.Released
+	return held
 }
 
 // Reschedule stores the event's progress as it now is, and sets when its next task is due.

@@ -37,7 +37,7 @@ func TestEachTransitionLeadsFromItsOwnStatesOnly(t *testing.T) {
 		"grant":      {func(e Event) Transition { return GrantRetry(e, 0, 5) }, []State{Triaging}, Pending},
 		"die":        {func(e Event) Transition { return Die(e, "", noon) }, []State{Triaging}, Dead},
 		"quarantine": {func(e Event) Transition { return Quarantine(e, noon) }, []State{Held, Pending, Delivering, Triaging, Dead}, Dead},
-		"conflict":   {func(e Event) Transition { return AsConflict(e, "other") }, []State{Held, Pending}, Dead},
+		"conflict":   {func(e Event) Transition { return AsConflict(e, "other") }, []State{Held, Pending, Triaging}, Dead},
 		"replay":     {decide(Replay), []State{Delivered, Dead}, Pending},
 		"approve":    {decide(Approve), []State{Held}, Pending},
 		"discard":    {decide(Discard), []State{Held, Dead}, Discarded},
@@ -87,6 +87,21 @@ func TestDamageToARequestOutlastsACopyToAnotherStore(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, DamagedBody, Decode(e.ID, e.Status, string(e.Envelope.Encode()), string(progress)).Damage)
 	assert.Equal(t, noon, Decode(e.ID, e.Status, "junk", "junk").ReceivedAt, "the id tells when it came")
+}
+
+func TestAKeyOutlastsDamageToItsReply(t *testing.T) {
+	for state, want := range map[State]*Reply{Delivered: nil, Discarded: {Status: 502}} {
+		e := in(state)
+		stored := e.Holder(&Reply{Status: 402, Body: []byte("reply")}).Encode()
+		assert.Equal(t, e.Holder(want), *DecodeHolder(string(stored[:len(stored)-1])))
+		assert.True(t, DecodeHolder(string(stored[:HolderDeliveredAt])).Damaged)
+	}
+}
+
+func TestASalvagedEventsAlertDoesNotInviteAResendUnderItsKey(t *testing.T) {
+	e := in(Pending)
+	e.Damage = DamagedStatus | DamagedBody
+	assert.Contains(t, Rescue(*e, noon).Event.Progress.Tried, "needs a new key")
 }
 
 func TestTheFlagDeliveredIsWhereRedisLooksForIt(t *testing.T) {

@@ -69,7 +69,7 @@ func dieOfDamage(e Event, by step, now time.Time) Transition {
 	e.Cause = CauseCorrupt
 	key, then := ReleaseKey, "Its key is free, so its sender can send it again."
 	switch {
-	case e.Damage&DamagedStatus != 0:
+	case e.Damage&DamagedStatus != 0 && by == quarantine:
 		key, then = KeepKey, "It may have run. If its sender sends it again, that may be kept as a conflict, for you to replay."
 	case e.Progress.PossibleRuns > 0:
 		key, then = KeepKey, "It may have run, so its key stays taken: to send it again, its sender needs a new key."

@@ -26,6 +26,8 @@ var ErrNoRoute = errors.New("no such route")
 
 var errSuperseded = fmt.Errorf("%w, and has run: if this one is different and should run too, replay it by its id with force", store.ErrKeyTaken)
 
+const errDamagedKey = RefusedError("the event's key is damaged, and a copy that took it may have run: if none has, replay this one by its id with force")
+
 // Operator acts for people.
 type Operator struct {
 	Client *worker.Client
@@ -88,18 +90,28 @@ func (o *Operator) Decide(ctx context.Context, id event.ID, d event.Decision, fo
 			return nil, err
 		}
 		c := r.Change(t)
-		c.Review = reviewOf(ev, d)
+		c.Review, c.Released = reviewOf(ev, d), c.Released && (!force || d.Action != event.Replay)
 		_, err = o.Client.Apply(ctx, r.Limits, c)
 		if errors.Is(err, store.ErrStale) {
 			continue
 		}
 		if err != nil {
-			return nil, err
+			return nil, o.explain(ctx, c.Event, err)
 		}
 		o.Client.Wake(r.Name)
 		o.Client.Log.Info("a person decided", worker.About(ev, zap.String("action", string(d.Action)), zap.String("who", d.Who))...)
 		return c.Event, nil
 	}
+}
+
+// explain tells a damaged key from one that another event holds.
+func (o *Operator) explain(ctx context.Context, ev *event.Event, refusal error) error {
+	if errors.Is(refusal, store.ErrKeyTaken) {
+		if holder, _ := o.Client.Holder(ctx, ev.ID.Route(), ev.KeyHash); holder != nil && holder.Damaged {
+			return errDamagedKey
+		}
+	}
+	return refusal
 }
 
 func reviewOf(ev *event.Event, d event.Decision) *event.Review {
@@ -126,10 +138,10 @@ func (o *Operator) transition(ctx context.Context, ev *event.Event, d event.Deci
 // keyToClaim lets a conflict take the key it came with if that is now free,
 // and refuses it if a copy of it has taken that key since.
 func (o *Operator) keyToClaim(ctx context.Context, ev *event.Event) (idempotency.Digest, error) {
-	if len(ev.Progress.ContestedKey) != len(ev.KeyHash) {
+	contested, isConflict := ev.Contested()
+	if !isConflict {
 		return ev.KeyHash, nil
 	}
-	contested := idempotency.Digest(ev.Progress.ContestedKey)
 	holder, err := o.Client.Holder(ctx, ev.ID.Route(), contested)
 	switch {
 	case err == nil && (holder == nil || holder.Damaged):

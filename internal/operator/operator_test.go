@@ -52,3 +52,19 @@ func TestADecisionIsStoredWithItsRecord(t *testing.T) {
 		r.ErrorAs(err, new(RefusedError))
 	})
 }
+
+func TestALetterTakesADamagedKeyBackOnlyByForce(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		o, letter := Operator{Client: r.Client, Routes: r.Routes}, workertest.Dead("k")
+		letter.Progress.PossibleRuns = 0
+		r.DamageKey(r.Client, letter.KeyHash)
+		for _, a := range []store.Admission{{Event: letter, NoClaim: true}, {Event: workertest.NewEvent("k")}} {
+			_, err := r.Client.Admit(r.Context(), r.Route.Limits, a) // the second notices the damage
+			r.NoError(err)
+		}
+		_, err := o.Decide(r.Context(), letter.ID, event.Decision{Action: event.Replay}, false)
+		r.ErrorIs(err, errDamagedKey)
+		_, err = o.Decide(r.Context(), letter.ID, event.Decision{Action: event.Replay}, true)
+		r.NoError(err)
+	})
+}

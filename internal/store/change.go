@@ -17,6 +17,8 @@ type Change struct {
 	// Delay is the wait for the event's next task. With event.Never none is scheduled.
 	Delay time.Duration
 	Key   event.KeyAction
+	// Released means that the event had let go of its key. For any other, a damaged key passes for its own, or it could never be freed.
+	Released bool
 	// Window is how long the key is kept once the event is finished.
 	Window time.Duration
 	Reply  *event.Reply
@@ -41,7 +43,7 @@ type Applied struct {
 func NewChange(t event.Transition, window time.Duration) Change {
 	next := *t.Event
 	next.Token = event.NewToken()
-	return Change{Event: &next, Expect: t.Event.Token, Delay: t.Delay, Key: t.Key, Window: window, illegal: t.Err}
+	return Change{Event: &next, Expect: t.Event.Token, Delay: t.Delay, Key: t.Key, Released: t.Released, Window: window, illegal: t.Err}
 }
 
 // Encoded is the stored form of what a Change writes.
@@ -65,7 +67,7 @@ func (c Change) Encode() (Encoded, error) {
 }
 
 // Supersedes reports whether the change ends an event that ran, or may have. The failed events
-// under its KeyHash, and the conflicts under its ConflictHash, are then marked as Superseded.
+// under its KeyHash, its ConflictHash and its ContestedKey are then marked as Superseded, but for the holder of the last.
 func (c Change) Supersedes() bool {
 	return c.Event.State == event.Delivered || c.Event.State == event.Discarded && c.Event.Progress.PossibleRuns > 0
 }

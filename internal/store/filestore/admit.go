@@ -71,9 +71,9 @@ func (c claim) recognize(r *route, byKey bool) (_ store.Admitted, known bool) {
 	if stored, ok := r.load(c.serial); ok || held.serial() == c.serial {
 		return store.Admitted{Started: stored.State == event.Delivering && stored.Token == c.token}, true
 	}
-	ownKey := held.holder != ""
-	if byKey && !ownKey {
-		held = replayedConflict(r, c.conflictKey)
+	key := c.key
+	if byKey && held.holder == "" {
+		key, held = c.conflictKey, replayedConflict(r, c.conflictKey)
 	}
 	if held.holder == "" {
 		return store.Admitted{}, false
@@ -86,9 +86,9 @@ func (c claim) recognize(r *route, byKey bool) (_ store.Admitted, known bool) {
 	}
 	// A key that doesn't expire belongs to an unfinished event that names it. If damage has
 	// broken that tie, the holder is cut down to its serial, which reads as damaged.
-	if ownKey && held.expires.IsZero() && (!unfinished || rec.KeyHash != c.key) {
+	if held.expires.IsZero() && (!unfinished || rec.KeyHash != key) {
 		held.holder = held.serial()
-		r.keys.hold(c.key, held.holder, time.Time{})
+		r.keys.hold(key, held.holder, time.Time{})
 	}
 	return store.Admitted{Holder: event.DecodeHolder(held.holder)}, true
 }

@@ -17,12 +17,12 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	if err != nil {
 		return store.Applied{}, err
 	}
-	var superseded []idempotency.Digest
+	var conflictKey idempotency.Digest
 	if c.Supersedes() {
-		superseded = []idempotency.Digest{c.Event.KeyHash, c.Event.ConflictHash()}
+		conflictKey = c.Event.ConflictHash()
 	}
 	return update(ctx, s, func(t *txn) (store.Applied, error) {
-		return applier{route: t.route(c.Event.ID.Route()), limits: l, change: c, encoded: encoded, superseded: superseded}.apply()
+		return applier{route: t.route(c.Event.ID.Route()), limits: l, change: c, encoded: encoded, conflictKey: conflictKey}.apply()
 	})
 }
 
@@ -32,8 +32,8 @@ type applier struct {
 	limits  store.Limits
 	change  store.Change
 	encoded store.Encoded
-	// superseded has the keys whose failed events are copies of this one.
-	superseded []idempotency.Digest
+	// conflictKey is set if the change supersedes dead letters.
+	conflictKey idempotency.Digest
 }
 
 func (a applier) apply() (store.Applied, error) {
@@ -41,8 +41,8 @@ func (a applier) apply() (store.Applied, error) {
 	old, ok := a.load(e.ID.Serial())
 	key := a.keys.find(e.KeyHash)
 	heldBy := key.serial()
-	if heldBy != "" && heldBy != old.serial && event.DecodeHolder(key.holder).Damaged {
-		heldBy = old.serial // or the key could never be freed
+	if heldBy != "" && heldBy != old.serial && !c.Released && event.DecodeHolder(key.holder).Damaged {
+		heldBy = old.serial
 	}
 	switch {
 	case !ok:
@@ -119,19 +119,29 @@ func (a applier) changeKey(old record, heldBy string, forget bool) {
 	}
 }
 
-// supersede marks the failed copies, and takes them out of the index so that it is done once.
 func (a applier) supersede() {
-	if a.meta.States[event.Dead]+a.meta.States[event.Triaging] == 0 {
+	if !a.change.Supersedes() || a.meta.States[event.Dead]+a.meta.States[event.Triaging] == 0 {
 		return
 	}
-	for _, key := range a.superseded {
-		for _, serial := range slices.Collect(a.txn.ascend(a.failedUnder(key), "")) {
-			if rec, ok := a.load(serial); ok && rec.State.Failed() {
-				rec.Superseded = true
-				a.save(rec)
-			}
-			a.txn.delete(a.failedUnder(key), serial)
+	e := a.change.Event
+	a.supersedeUnder(e.KeyHash, "")
+	a.supersedeUnder(a.conflictKey, "")
+	if contested, ok := e.Contested(); ok {
+		a.supersedeUnder(contested, a.keys.find(contested).serial())
+	}
+}
+
+// supersedeUnder marks the failed events under a key, and takes them out of the index so that it is done once.
+func (r *route) supersedeUnder(key idempotency.Digest, except string) {
+	for _, serial := range slices.Collect(r.txn.ascend(r.failedUnder(key), "")) {
+		if serial == except {
+			continue
 		}
+		if rec, ok := r.load(serial); ok && rec.State.Failed() {
+			rec.Superseded = true
+			r.save(rec)
+		}
+		r.txn.delete(r.failedUnder(key), serial)
 	}
 }
 

@@ -189,7 +189,7 @@ func (r *rescue) planQuarantine(e *event.Event, p parts) {
 // planUnfinished stores an event, and gives it back its key if that was lost.
 func (r *rescue) planUnfinished(rec record, p parts, e *event.Event) {
 	holder := string(e.Holder(nil).Encode())
-	released := rec.State.Failed() && e.Progress.PossibleRuns == 0 && len(e.Progress.ContestedKey) == 0 && rec.Cause != event.CauseWorkflowFailed
+	released := e.ReleasedKey()
 	r.write(func(into *route) {
 		into.insert(rec, p)
 		if !released && into.keys.find(rec.KeyHash).holder == "" {

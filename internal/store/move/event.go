@@ -35,11 +35,16 @@ func (m eventMover) move(ctx context.Context, id event.ID) error {
 // shows what a failover has undone, and which does nothing once the event has its real state.
 func (m eventMover) restore(ctx context.Context, r *route.Route, ev event.Event) error {
 	// The event before its holder: a delivery in between can delete the event, but leaves the holder.
-	_, err := m.to.Get(ctx, ev.ID)
+	copied, err := m.to.Get(ctx, ev.ID)
 	if !store.Answered(err) {
 		return err
 	}
 	absent := errors.Is(err, store.ErrNotFound)
+	if absent || err == nil && copied.HalfMoved() {
+		if err := m.restoreKey(ctx, r, ev); err != nil {
+			return err
+		}
+	}
 	holder, err := m.to.Holder(ctx, r.Name, ev.KeyHash)
 	if err != nil {
 		return err
@@ -64,18 +69,19 @@ func (m eventMover) restore(ctx context.Context, r *route.Route, ev event.Event)
 	return err
 }
 
-// park copies an event, and before it the key, if the event is unfinished and holds that.
-func (m eventMover) park(ctx context.Context, r *route.Route, ev event.Event) error {
+// restoreKey copies the key of an unfinished event that holds it, unless it is taken in the new store.
+func (m eventMover) restoreKey(ctx context.Context, r *route.Route, ev event.Event) error {
 	holder, err := m.from.Holder(ctx, r.Name, ev.KeyHash)
-	if err == nil && holder != nil && holder.Serial == ev.ID.Serial() && !holder.Damaged && !ev.State.Finished() {
-		err = m.to.RestoreEntries(ctx, r.Name, []store.Entry{{Key: ev.KeyHash, Value: string(holder.Encode())}})
-	}
-	if err != nil {
+	if err != nil || holder == nil || holder.Serial != ev.ID.Serial() || holder.Damaged || ev.State.Finished() {
 		return err
 	}
+	return m.to.RestoreEntries(ctx, r.Name, []store.Entry{{Key: ev.KeyHash, Value: string(holder.Encode())}})
+}
+
+func (m eventMover) park(ctx context.Context, r *route.Route, ev event.Event) error {
 	unlimited := r.Limits
 	unlimited.MaxPending, unlimited.MaxBytes = 1<<50, 1<<50
-	_, err = m.to.Admit(ctx, unlimited, store.Admission{Event: event.Park(ev).Event, NoClaim: true})
+	_, err := m.to.Admit(ctx, unlimited, store.Admission{Event: event.Park(ev).Event, NoClaim: true})
 	return err
 }
 

@@ -157,11 +157,32 @@ func TestAMoveThatWasGivenUpLeavesNoKeyTakenForGood(t *testing.T) {
 	}
 	h.NoError(m.moveExpiring("r"))
 	h.Nil(holder(), "the key goes with its event")
-	h.NoError(h.park(h.ctx, h.route, h.event))
+	h.Error(eventMover{h.from, cutTarget{h.to}, h.routes}.move(h.ctx, h.event.ID))
 	h.False(holder().Delivered)
 
 	_, err := h.from.Apply(h.ctx, h.route.Limits, h.route.Change(event.Deliver(h.event)))
 	h.NoError(err)
 	h.NoError(m.moveAll())
 	h.True(holder().Delivered)
+}
+
+func TestAKeyClaimedBetweenTwoMovesComesAlong(t *testing.T) {
+	h := newHalfMove(t, "k")
+	h.NoError(h.park(h.ctx, h.route, h.event))
+	h.NoError(h.move(h.ctx, h.event.ID))
+	holder, err := h.to.Holder(h.ctx, "r", h.event.KeyHash)
+	h.NoError(err)
+	h.NotNil(holder)
+}
+
+func TestACopyThatArrivesDuringTheMoveDoesNotRunToo(t *testing.T) {
+	h := newHalfMove(t, "k")
+	admitCopy := func() {
+		_, err := h.to.Admit(h.ctx, h.route.Limits, store.Admission{Event: workertest.NewEvent("k")})
+		h.NoError(err)
+	}
+	h.NoError(eventMover{h.from, racedTarget{h.to, admitCopy}, h.routes}.move(h.ctx, h.event.ID))
+	h.deliverDue()
+	h.deliverDue()
+	h.Equal(1, h.runs)
 }

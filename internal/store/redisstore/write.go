@@ -114,15 +114,15 @@ func (s *Store) Renew(ctx context.Context, l store.Limits, id event.ID, token st
 
 type applyArgs struct {
 	Serial, Key, Expect, Token, WindowMs string
-	// ConflictKey is set if the change supersedes dead letters.
-	ConflictKey                                string
+	// ConflictKey is set if the change supersedes dead letters, and then a conflict's ContestedKey too.
+	ConflictKey, ContestedKey                  string
 	State                                      event.State
 	Cause                                      retrypolicy.Cause
 	Signal                                     retrypolicy.Signal
 	Path                                       idempotency.Digest
 	KeyAction                                  event.KeyAction
 	Task                                       event.Task
-	Unrouted, Forget                           bool
+	Unrouted, Forget, Released                 bool
 	AttemptCount, Threshold                    int
 	MaxHistory, MaxHistoryBytes, MaxReplyBytes int64
 	Delay, Cooldown, DownCooldown              time.Duration
@@ -144,12 +144,15 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	args := applyArgs{
 		Serial: e.ID.Serial(), Key: keyName(e.KeyHash), Expect: c.Expect, Token: e.Token, WindowMs: milliseconds(c.Window),
 		State: e.State, Cause: e.Cause, Signal: c.Signal, Path: e.Path, KeyAction: c.Key, Task: e.Task(), Unrouted: e.Unrouted, Forget: c.Forget,
-		AttemptCount: e.AttemptCount, Threshold: l.Breaker.Threshold, MaxHistory: l.History, MaxHistoryBytes: l.HistoryBytes, MaxReplyBytes: l.ReplyBytes,
+		Released: c.Released, AttemptCount: e.AttemptCount, Threshold: l.Breaker.Threshold, MaxHistory: l.History, MaxHistoryBytes: l.HistoryBytes, MaxReplyBytes: l.ReplyBytes,
 		Delay: c.Delay, Cooldown: l.Breaker.Cooldown, DownCooldown: min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval),
 		Holder: encoded.Holder, BareHolder: store.WithoutReply(encoded.Holder), Progress: encoded.Progress, Review: encoded.Review,
 	}
 	if c.Supersedes() {
 		args.ConflictKey = keyName(e.ConflictHash())
+		if contested, ok := e.Contested(); ok {
+			args.ContestedKey = keyName(contested)
+		}
 	}
 	r, _, err := applyScript.change(ctx, s, e.ID.Route(), args)
 	return store.Applied(r), err

@@ -45,6 +45,10 @@ func (s *Spool) Keep(r *route.Route, ev *event.Event) (event.ID, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), keepTimeout+max(store.Timeout-time.Since(ev.ReceivedAt), 0))
 	defer cancel()
 	admitted, err := s.File.Admit(ctx, limits(r), store.Admission{Event: t.Event})
+	if admitted.Holder != nil && admitted.Holder.Damaged {
+		// That is no proof of a spooled copy. If there is one, the real store will know.
+		admitted, err = s.File.Admit(ctx, limits(r), store.Admission{Event: t.Event, NoClaim: true})
+	}
 	if admitted.Holder != nil {
 		return event.JoinID(r.Name, admitted.Holder.Serial), err
 	}

@@ -15,6 +15,18 @@ import (
 	"github.com/hookguard/hookguard/internal/worker/workertest"
 )
 
+func TestADamagedKeyDoesNotPassForASpooledCopy(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		s, ev := &Spool{File: workertest.OpenFile(r.T), Log: zap.NewNop()}, workertest.NewEvent("k")
+		r.DamageKey(s.File, ev.ConflictHash())
+		id, err := s.Keep(r.Route, ev)
+		r.NoError(err)
+		r.Equal(ev.ID, id)
+		_, err = s.File.Get(r.Context(), id)
+		r.NoError(err)
+	})
+}
+
 func TestWhatSalvageLeftInASpoolIsPassedOn(t *testing.T) {
 	workertest.Run(t, func(r *workertest.Rig) {
 		s := &Spool{File: workertest.OpenFile(r.T), Routes: r.Routes, Log: zap.NewNop()}

@@ -55,6 +55,14 @@ var copyCases = map[string]func(*fixture){
 		f.False(f.get(holder.ID).Superseded)
 	},
 
+	"a-replayed-conflict-supersedes-those-that-released-its-key": func(f *fixture) {
+		released := f.kill(f.started("k"), retrypolicy.CauseRejected, event.ReleaseKey)
+		conflict := event.AsConflict(*f.event("k"), f.queued("k").ID).Event
+		f.admit(conflict, false)
+		f.move(conflict, event.Delivered, store.Change{})
+		f.True(f.get(released.ID).Superseded)
+	},
+
 	"a-moved-event-stays-superseded": func(f *fixture) {
 		e := f.event("k")
 		e.Superseded = true

@@ -35,6 +35,27 @@ func RunDamage(t *testing.T, open func(t *testing.T, now func() time.Time) (stor
 		f.move(e, event.Pending, store.Change{Key: event.ClaimKey})
 		f.Equal(e.ID.Serial(), f.holder("k").Serial)
 	})
+	run("a-letter-that-released-its-key-leaves-it-alone-once-it-is-damaged", func(f *fixture, d Damager) {
+		letter := f.kill(f.started("k"), retrypolicy.CauseRejected, event.ReleaseKey)
+		f.queued("k")
+		d.DamageKey(f.route, letter.KeyHash)
+		apply := func(t event.Transition) error {
+			_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(t, time.Hour))
+			return err
+		}
+		f.ErrorIs(apply(event.Decide(*letter, event.Decision{Action: event.Replay})), store.ErrKeyTaken)
+		f.NoError(apply(event.Quarantine(*letter, f.now())))
+		f.NoError(apply(event.Decide(*f.get(letter.ID), event.Decision{Action: event.Discard})))
+		f.True(f.holder("k").Damaged)
+	})
+	run("a-lost-conflict-does-not-pass-for-a-replayed-one", func(f *fixture, d Damager) {
+		conflict := event.AsConflict(*f.event("k"), "other").Event
+		f.admit(conflict, false)
+		d.DamagePart(conflict.ID, event.DamagedStatus)
+		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(event.Quarantine(*f.get(conflict.ID), f.now()), time.Hour))
+		f.NoError(err)
+		f.True(f.admit(f.event("k"), true).Holder.Damaged)
+	})
 	run("the-key-of-an-event-without-a-status-counts-as-damaged", func(f *fixture, d Damager) {
 		e := f.queued("k")
 		f.False(f.admit(f.event("k"), true).Holder.Damaged)

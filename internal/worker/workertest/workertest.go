@@ -95,6 +95,17 @@ func (r *Rig) Admit(ev *event.Event) event.ID {
 	return ev.ID
 }
 
+// DamageKey leaves a key taken by an event that the store no longer has under it, which makes it count as damaged.
+func (r *Rig) DamageKey(in store.Store, key idempotency.Digest) {
+	ev := NewEvent("lost")
+	ev.KeyHash = key
+	_, err := in.Admit(r.Context(), r.Route.Limits, store.Admission{Event: ev})
+	r.NoError(err)
+	ev.KeyHash = idempotency.Sum(string(ev.ID))
+	_, err = in.Apply(r.Context(), r.Route.Limits, r.Route.Change(event.Reschedule(*ev, event.Never)))
+	r.NoError(err)
+}
+
 // Get reads an event.
 func (r *Rig) Get(id event.ID) *event.Event {
 	ev, err := r.Client.Get(r.Context(), id)

@@ -67,7 +67,7 @@ local function admit(a)
     -- This very command has run before.
     return ok{started = earlier and earlier.state == 'delivering' and earlier.token == a.token}
   end
-  local held = checked(a.key, holder) or a.claims and replayed(holders[a.conflict_key])
+  local held = checked(a.key, holder) or a.claims and checked(a.conflict_key, replayed(holders[a.conflict_key]))
   if held then
     if not is_delivered(held) then copied[#copied + 1] = serial_of(held) end
     return ok{holder = held}

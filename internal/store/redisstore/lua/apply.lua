@@ -11,11 +11,11 @@ local function hold(a, ...)
   redis.call('SET', holder_prefix .. a.key, a.holder, ...)
 end
 
--- Returns the serial of the event that holds a's key. A damaged key passes for a's own, or it could never be freed.
+-- Returns the serial of the event that holds a's key. See store.Change.Released.
 local function holding_serial(a)
   local holder = holders[a.key]
   local serial = serial_of(holder)
-  if serial and serial ~= a.serial and (#holder < HOLDER_DELIVERED_AT or string.find(serial, '[^%l%d]')) then return a.serial end
+  if serial and serial ~= a.serial and not a.released and (#holder < HOLDER_DELIVERED_AT or string.find(serial, '[^%l%d]')) then return a.serial end
   return serial
 end
 
@@ -109,15 +109,15 @@ local function apply(a)
 end
 
 -- Marks the failed events under a key, and takes them out of the index so that it is done once.
-local function supersede(key)
-  local from, to = '[' .. key, '(' .. key .. '~'
-  local members = redis.call('ZRANGEBYLEX', base .. 'failed', from, to)
-  for _, member in ipairs(members) do
+local function supersede(key, except)
+  for _, member in ipairs(redis.call('ZRANGEBYLEX', base .. 'failed', '[' .. key, '(' .. key .. '~')) do
     local serial = string.sub(member, -SERIAL_LEN)
-    local e = load(serial)
-    if e and failed(e.state) then put(serial, e, 'superseded', 1) end
+    if serial ~= except then
+      local e = load(serial)
+      if e and failed(e.state) then put(serial, e, 'superseded', 1) end
+      redis.call('ZREM', base .. 'failed', member)
+    end
   end
-  if #members > 0 then redis.call('ZREMRANGEBYLEX', base .. 'failed', from, to) end
 end
 
 local function trim_history(limits, most)
@@ -156,6 +156,7 @@ local function tidy()
       if any_failed and a.conflict_key ~= '' then
         supersede(a.key)
         supersede(a.conflict_key)
+        if a.contested_key ~= '' then supersede(a.contested_key, serial_of(read_holders{a.contested_key}[a.contested_key])) end
       end
     end
   end
