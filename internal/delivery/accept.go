@@ -131,7 +131,7 @@ func (rc *Receiver) AcceptSpooled(r *route.Route, ev *event.Event) error {
 	return err
 }
 
-// admitAndStart lets the write that stores an event lease its first attempt too.
+// admitAndStart lets the write that stores an event lease its first attempt too. If it does, ev is that attempt's from then on.
 func (rc *Receiver) admitAndStart(r *route.Route, ev *event.Event) (store.Admitted, error) {
 	release, mayStart := rc.Pool.Reserve(r, ev.Size)
 	if mayStart {
@@ -140,9 +140,8 @@ func (rc *Receiver) admitAndStart(r *route.Route, ev *event.Event) (store.Admitt
 	admitted, err := rc.admit(r, store.Admission{Event: ev, Start: mayStart}, store.Timeout)
 	switch {
 	case admitted.Started:
-		started := *ev
-		started.Status = ev.Started()
-		rc.Pool.Start(r, store.Job{Event: &started})
+		ev.Status = ev.Started()
+		rc.Pool.Start(r, store.Job{Event: ev})
 	case mayStart && !store.Answered(err):
 		rc.startIfLanded(r, &event.Event{ID: ev.ID, Status: ev.Status})
 	}

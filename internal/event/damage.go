@@ -73,9 +73,12 @@ func (e *Event) SetBody(body []byte) {
 
 // EncodeProgress returns the progress's stored form.
 func (e *Event) EncodeProgress() ([]byte, error) {
-	p := e.Progress
-	p.Lost = e.Damage & damagedRequest
-	return json.Marshal(&p)
+	p := &e.Progress
+	if lost := e.Damage & damagedRequest; lost != p.Lost {
+		p = new(e.Progress)
+		p.Lost = lost
+	}
+	return json.Marshal(p)
 }
 
 // RequestSize is what the event's request counts against limits in bytes.

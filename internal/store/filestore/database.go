@@ -206,7 +206,8 @@ func (d *database) begin(tx *bolt.Tx) (*txn, error) {
 		}
 		d.journal = j
 	}
-	return &txn{data: tx.Bucket(bucketData), journal: d.journal, now: d.now().Truncate(time.Microsecond), routes: map[string]*route{}}, nil
+	now := d.now().Truncate(time.Microsecond)
+	return &txn{data: tx.Bucket(bucketData), journal: d.journal, now: now, routes: map[string]*route{}, changes: d.journal.changes[:0]}, nil
 }
 
 func (d *database) read(work func(*txn)) error {

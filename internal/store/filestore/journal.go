@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -27,6 +28,9 @@ const errCorruptJournal = damaged("its journal has an unreadable entry")
 type journal struct {
 	*overlay
 	bytes int
+	// changes and entry are memory that each commit uses again. A checkpoint lets go of them.
+	changes []change
+	entry   []byte
 }
 
 // change is a key's new value, or nil if it is deleted.
@@ -118,11 +122,11 @@ func readEntries(entries *bolt.Bucket, cut changeReader) (*journal, error) {
 
 // append stores changes that the overlay already has.
 func (j *journal) append(tx *bolt.Tx, changes []change, size int) error {
-	entry := make([]byte, 0, size)
+	entry := slices.Grow(j.entry[:0], size)
 	for _, c := range changes {
 		entry = c.appendTo(entry)
 	}
-	j.bytes += len(entry)
+	j.bytes, j.changes, j.entry = j.bytes+len(entry), changes, entry
 	entries := tx.Bucket(bucketJournal)
 	number, err := entries.NextSequence()
 	if err != nil {

@@ -168,7 +168,8 @@ func TestAMoveThatWasGivenUpLeavesNoKeyTakenForGood(t *testing.T) {
 
 func TestAKeyClaimedBetweenTwoMovesComesAlong(t *testing.T) {
 	h := newHalfMove(t, "k")
-	h.NoError(h.park(h.ctx, h.route, h.event))
+	_, err := h.to.Admit(h.ctx, h.route.Limits, store.Admission{Event: event.Park(h.event).Event, NoClaim: true})
+	h.NoError(err)
 	h.NoError(h.move(h.ctx, h.event.ID))
 	holder, err := h.to.Holder(h.ctx, "r", h.event.KeyHash)
 	h.NoError(err)

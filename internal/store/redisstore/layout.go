@@ -75,6 +75,9 @@ func layoutOf[T any]() layout[T] {
 	return l
 }
 
+// width is the number of arguments, or of items in a reply, that one value takes.
+func (l layout[T]) width() int { return 1 + len(l.apart) }
+
 const never = -1
 
 // encode appends the value's arguments.
@@ -191,16 +194,16 @@ func (l layout[T]) luaPacked() string {
 
 // luaReader defines read_args(at), which reads one value from ARGV, and ARGS_WIDTH, the number of arguments that it takes.
 func (l layout[T]) luaReader() string {
-	return fmt.Sprintf("local ARGS_WIDTH = %d\nlocal function read_args(at) %s end\n", 1+len(l.apart), l.luaTable("ARGV[at]"))
+	return fmt.Sprintf("local ARGS_WIDTH = %d\nlocal function read_args(at) %s end\n", l.width(), l.luaTable("ARGV[at]"))
 }
 
-// luaWriter defines a function that turns a table into what decode reads.
+// luaWriter defines a function that appends a table to a list, in the form that decode reads, and returns the list.
 func (l layout[T]) luaWriter(name string) string {
-	parts := []string{l.luaPacked()}
+	statements := "list[#list + 1] = " + l.luaPacked()
 	for _, f := range l.apart {
-		parts = append(parts, "t."+f.name+" or false")
+		statements += " list[#list + 1] = t." + f.name + " or false"
 	}
-	return fmt.Sprintf("local function %s(t) return {%s} end\n", name, strings.Join(parts, ", "))
+	return fmt.Sprintf("local function %s(list, t) %s return list end\n", name, statements)
 }
 
 // luaCodec defines pack_<name> and unpack_<name>, for a value that the scripts store.

@@ -46,7 +46,7 @@ func (c *call) refusedTogether() bool {
 	return len(c.commands) > 1 && c.err != nil && strings.Contains(c.err.Error(), "OOM ")
 }
 
-// answer gives each command its own part of the result.
+// answer gives each command its own part of the result. The parts are of one width, and in one list, since Redis is slow to send nested ones.
 func (c *call) answer() {
 	var parts reply
 	if c.err == nil && takesMany(c.commands[0].script) {
@@ -55,7 +55,8 @@ func (c *call) answer() {
 	for i, command := range c.commands {
 		command.result, command.err = c.result, c.err
 		if len(parts) > 0 && parts.text(0) == "each" {
-			command.result = redis.NewCmdResult(parts[i+1], nil)
+			width := (len(parts) - 1) / len(c.commands)
+			command.result = redis.NewCmdResult([]any(parts[1+i*width:][:width]), nil)
 		}
 		close(command.done)
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"embed"
 	"fmt"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -28,21 +28,27 @@ func luaSource(names ...string) (source string) {
 	return source
 }
 
-// luaConstants gives Lua all that Go decides, so that nothing is stated twice.
-func luaConstants() string {
-	var names, values []string
-	for _, c := range []struct {
-		name  string
-		value int
-	}{
-		{"FORMAT", format}, {"NEVER", never}, {"SERIAL_LEN", event.SerialLen}, {"HOLDER_DELIVERED_AT", event.HolderDeliveredAt + 1},
-		{"MAX_KNOWN_PATHS", store.MaxKnownPaths}, {"PROBE_CANDIDATES", store.ProbeCandidates}, {"MAX_BATCH_BYTES", store.MaxBatchBytes},
-		{"MAX_INLINE_BYTES", store.MaxInlineBytes}, {"MAX_BACKING_OFF", store.MaxBackingOff}, {"MAX_TRIM", store.MaxTrim}, {"MAX_REVIEWS", store.MaxReviews},
-		{"KEEP_KEY", int(event.KeepKey)}, {"RELEASE_KEY", int(event.ReleaseKey)}, {"CLAIM_KEY", int(event.ClaimKey)},
-		{"ATTEMPT_TASK", int(event.AttemptTask)}, {"TRIAGE_TASK", int(event.TriageTask)}, {"ALERT_TASK", int(event.AlertTask)}, {"ON_FAILURE_TASK", int(event.OnFailureTask)},
-	} {
-		names, values = append(names, c.name), append(values, strconv.Itoa(c.value))
-	}
+// luaNumbers gives Lua all numbers that Go decides, so that none is stated twice.
+var luaNumbers = map[string]int{
+	"FORMAT": format, "NEVER": never, "SERIAL_LEN": event.SerialLen, "HOLDER_DELIVERED_AT": event.HolderDeliveredAt + 1,
+	"MAX_KNOWN_PATHS": store.MaxKnownPaths, "PROBE_CANDIDATES": store.ProbeCandidates, "MAX_BATCH_BYTES": store.MaxBatchBytes,
+	"MAX_INLINE_BYTES": store.MaxInlineBytes, "MAX_BACKING_OFF": store.MaxBackingOff, "MAX_TRIM": store.MaxTrim, "MAX_REVIEWS": store.MaxReviews,
+	"KEEP_KEY": int(event.KeepKey), "RELEASE_KEY": int(event.ReleaseKey), "CLAIM_KEY": int(event.ClaimKey),
+	"ATTEMPT_TASK": int(event.AttemptTask), "TRIAGE_TASK": int(event.TriageTask), "ALERT_TASK": int(event.AlertTask), "ON_FAILURE_TASK": int(event.OnFailureTask),
+}
+
+// withNumbers writes luaNumbers into a script. As variables they would be set up again for each run.
+func withNumbers(source string) string {
+	return regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(source, func(name string) string {
+		if n, ok := luaNumbers[name]; ok {
+			return fmt.Sprintf("(%d)", n)
+		}
+		return name
+	})
+}
+
+// luaNames gives Lua the states, schedules and causes.
+func luaNames() string {
 	var kinds, sets []string
 	for _, state := range event.States {
 		kind := "undelivered"
@@ -56,14 +62,14 @@ func luaConstants() string {
 	for task, name := range schedules {
 		sets = append(sets, fmt.Sprintf("[%d] = %q", task, name))
 	}
-	return fmt.Sprintf("local %s = %s\nlocal STATES, SCHEDULES = {%s}, {%s}\nlocal function causes() return {'%s'} end\n",
-		strings.Join(names, ", "), strings.Join(values, ", "), strings.Join(kinds, ", "), strings.Join(sets, ", "),
+	return fmt.Sprintf("local STATES, SCHEDULES = {%s}, {%s}\nlocal function causes() return {'%s'} end\n",
+		strings.Join(kinds, ", "), strings.Join(sets, ", "),
 		strings.ReplaceAll(strings.Trim(fmt.Sprint(event.Causes), "[]"), " ", "', '"))
 }
 
-var prelude = luaConstants() + layoutOf[storedStatus]().luaCodec("status") + layoutOf[storedCounters]().luaCodec("counters")
+var prelude = luaNames() + layoutOf[storedStatus]().luaCodec("status") + layoutOf[storedCounters]().luaCodec("counters")
 
-// script works on the keys of one route. It takes an Args, and answers {word, Result, more...}.
+// script works on the keys of one route. It takes an Args, and answers {word, Result..., more...}.
 // The word is 'ok', or one of refusals.
 type script[Args, Result any] struct {
 	lua    *redis.Script
@@ -74,11 +80,11 @@ type script[Args, Result any] struct {
 // newScript joins the prelude and the named files. The last one is the script itself.
 func newScript[Args, Result any](files ...string) script[Args, Result] {
 	s := script[Args, Result]{args: layoutOf[Args](), result: layoutOf[Result]()}
-	source := prelude + s.args.luaReader() + s.result.luaWriter("result")
+	source := prelude + s.args.luaReader() + s.result.luaWriter("append_result")
 	if slices.Contains(files, "read") {
-		source += foundEvents.luaWriter("found_event")
+		source += foundEvents.luaWriter("append_event")
 	}
-	s.lua = redis.NewScript(source + luaSource("prelude", "events") + luaSource(files...))
+	s.lua = redis.NewScript(withNumbers(source + luaSource("prelude", "events") + luaSource(files...)))
 	return s
 }
 
@@ -123,7 +129,7 @@ func (sc script[Args, Result]) parse(answer *redis.Cmd) (result Result, more rep
 	}
 	switch r := reply(values); r.text(0) {
 	case "ok":
-		return sc.result.decode(r.list(1)), r[2:], nil
+		return sc.result.decode(r[1:]), r[1+sc.result.width():], nil
 	case "newer":
 		return result, nil, store.NewerFormatError(r.number(1))
 	default:

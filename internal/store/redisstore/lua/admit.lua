@@ -1,6 +1,6 @@
 -- Claims keys and stores events. Takes any number of admitArgs.
--- Returns 'each', and then for each an admitResult, 'full' or 'unknown_path'.
-local oldest, in_flight = earliest(due), redis.call('ZCARD', leases)
+-- Returns 'each', and then for each 'ok', 'full' or 'unknown_path', and an admitResult.
+local oldest, in_flight -- read for the first new event
 local copied, admitted, claimed, orphaned = {}, {}, {}, {}
 
 local calls, keys, event_keys = merged_calls(), {}, {}
@@ -26,11 +26,11 @@ end
 
 local function refusal(a)
   if meta.undelivered + math.max(0, meta.dead - a.max_dead) >= a.max_pending or meta.bytes + a.size > a.max_bytes then
-    return {'full'}
+    return 'full'
   end
   if (meta.unrouted * 10 >= a.max_pending or meta.unrouted_bytes * 10 >= a.max_bytes)
       and redis.call('SISMEMBER', base .. 'paths', a.path) == 0 then
-    return {'unknown_path'}
+    return 'unknown_path'
   end
 end
 
@@ -48,6 +48,7 @@ end
 
 -- Starts a pending event or queues it, and returns the admitResult.
 local function schedule(a)
+  if not in_flight then oldest, in_flight = earliest(due), redis.call('ZCARD', leases) end
   local behind, open = oldest ~= nil and oldest <= now, breaker_open(a.threshold)
   if a.start and not (paused or open or behind) and next_start(a.start_every) <= now and in_flight < a.concurrency then
     a.state, in_flight, meta.last_start = 'delivering', in_flight + 1, now
@@ -65,12 +66,12 @@ local function admit(a)
   local earlier = (any_stored or admitted[serial]) and load(serial)
   if earlier or serial_of(holder) == serial then
     -- This very command has run before.
-    return ok{started = earlier and earlier.state == 'delivering' and earlier.token == a.token}
+    return 'ok', {started = earlier and earlier.state == 'delivering' and earlier.token == a.token}
   end
   local held = checked(a.key, holder) or a.claims and checked(a.conflict_key, replayed(holders[a.conflict_key]))
   if held then
     if not is_delivered(held) then copied[#copied + 1] = serial_of(held) end
-    return ok{holder = held}
+    return 'ok', {holder = held}
   end
   local refused = refusal(a)
   if refused then return refused end
@@ -89,11 +90,15 @@ local function admit(a)
   index('keys', a.key_tag .. serial, 1)
   account(serial, a, 1)
   admitted[serial] = true
-  return ok(prospects)
+  return 'ok', prospects
 end
 
 local answers = {'each'}
-for i, a in ipairs(calls) do answers[i + 1] = admit(a) end
+for _, a in ipairs(calls) do
+  local word, result = admit(a)
+  answers[#answers + 1] = word
+  append_result(answers, result or {})
+end
 if #claimed > 0 then redis.call('MSET', unpack(claimed)) end
 -- Not before, or this would let new events into a full Redis.
 if next(admitted) then save() else allow_when_full() end

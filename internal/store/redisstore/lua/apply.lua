@@ -1,5 +1,5 @@
 -- Replaces events' status and progress. Takes any number of applyArgs.
--- Returns 'each', and then for each an applyResult, 'not_found', 'stale' or 'key_taken'.
+-- Returns 'each', and then for each 'ok', 'not_found', 'stale' or 'key_taken', and an applyResult.
 local changed, known_paths = {}, {}
 
 local calls, keys = merged_calls(), {}
@@ -19,8 +19,7 @@ local function holding_serial(a)
   return serial
 end
 
-local function change_key(a, e, forget)
-  local held_by = holding_serial(a)
+local function change_key(a, e, held_by, forget)
   if forget or a.key_action == RELEASE_KEY then
     if held_by == a.serial then
       holders[a.key] = false
@@ -85,7 +84,7 @@ local function apply(a)
   account(serial, e, -1)
   observe(a)
   local forget = a.forget and not e.copied
-  change_key(a, e, forget)
+  change_key(a, e, held_by, forget)
   if a.state == 'delivered' then remember_path(a.path) end
   if a.review ~= '' then
     redis.call('ZADD', base .. 'reviews', 0, a.review)
@@ -125,7 +124,7 @@ local function trim_history(limits, most)
     flush()
     local excess = math.max(redis.call('ZCARD', base .. 'history') - limits.max_history, meta.history_bytes > limits.max_history_bytes and 1 or 0)
     excess = math.min(excess, most, MAX_TRIM)
-    local victims = excess > 0 and redis.call('ZRANGE', base .. 'history', 0, excess - 1) or {}
+    local victims = excess > 0 and redis.call('ZRANGE', base .. 'history', '0', excess - 1) or {}
     if #victims == 0 then return end
     most = most - #victims
     local names = {}
@@ -174,8 +173,9 @@ if next(changed) then
   scheduled = redis.call('EXISTS', due) == 1
 end
 local answers = {'each'}
-for i, a in ipairs(calls) do
+for _, a in ipairs(calls) do
   if a.applied then a.result.scheduled = scheduled end
-  answers[i + 1] = a.result and ok(a.result) or {a.refusal}
+  answers[#answers + 1] = a.refusal or 'ok'
+  append_result(answers, a.result or {})
 end
 return answers

@@ -30,8 +30,10 @@ end
 
 -- Writes a status, and any other fields.
 local function put(serial, e, ...)
-  if e.not_a_hash then redis.call('DEL', event_prefix .. serial) end
-  e.not_a_hash = nil
+  if e.not_a_hash then
+    redis.call('DEL', event_prefix .. serial)
+    e.not_a_hash = nil
+  end
   redis.call('HSET', event_prefix .. serial, 'status', pack_status(e), ...)
 end
 
@@ -39,8 +41,7 @@ local function index(set, member, sign)
   if sign > 0 then add(set, '0', member) else remove(set, member) end
 end
 
-local function tally(e, sign)
-  local kind = STATES[e.state]
+local function tally(e, kind, sign)
   if kind == 'finished' then
     meta.history_bytes = meta.history_bytes + sign * e.size
     return
@@ -53,9 +54,10 @@ end
 
 -- Enters an event in the indexes and counters of its state, or with sign -1 takes it out.
 local function account(serial, e, sign)
-  tally(e, sign)
+  local kind = STATES[e.state]
+  tally(e, kind, sign)
   index('in:' .. e.state, serial, sign)
-  if finished(e.state) then
+  if kind == 'finished' then
     if sign > 0 then add('history', stamp(now), serial) else remove('history', serial) end
   elseif failed(e.state) then
     index('failed', e.key .. serial, sign)
@@ -68,7 +70,7 @@ local function each_in(state, visit)
 end
 
 if not counters_whole then
-  for state in pairs(STATES) do each_in(state, function(_, e) tally(e, 1) end) end
+  for state in pairs(STATES) do each_in(state, function(_, e) tally(e, STATES[e.state], 1) end) end
 end
 
 -- Moves the end of a lease, in whichever schedule has the event.

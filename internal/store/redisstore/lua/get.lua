@@ -2,4 +2,6 @@
 local serial = read_args(FIRST_ARG).serial
 local e = load(serial)
 if not e then return {'not_found'} end
-return {'ok', result{}, (read_event(serial, e, e.size <= MAX_INLINE_BYTES and 'all' or 'head'))}
+local answer = ok()
+answer[#answer + 1] = read_event(serial, e, e.size <= MAX_INLINE_BYTES and 'all' or 'head')
+return answer

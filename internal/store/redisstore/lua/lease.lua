@@ -2,17 +2,18 @@
 -- Takes leaseArgs. Returns a leaseResult, and then a foundEvent for each job.
 local a = read_args(FIRST_ARG)
 local batch_key, lease_ends = base .. 'batch:' .. a.token, stamp(now + a.lease)
-local answer, serials, task_bytes, inline_bytes = {'ok', false}, {}, 0, 0
+local jobs, serials, task_bytes, inline_bytes = {}, {}, 0, 0
 
 local function hand_out(serial, e, task)
   e.task, e.probe = task, meta.probe == serial
   local found, size = read_event(serial, e, inline_bytes + e.size <= MAX_INLINE_BYTES and 'all' or 'none')
-  answer[#answer + 1], serials[#serials + 1] = found, serial
+  jobs[#jobs + 1], serials[#serials + 1] = found, serial
   task_bytes, inline_bytes = task_bytes + e.size, inline_bytes + size
 end
 
 local function finish(wait)
-  answer[2] = result{next = wait, now = now}
+  local answer = ok{next = wait, now = now}
+  for _, job in ipairs(jobs) do answer[#answer + 1] = job end
   return answer
 end
 

@@ -19,7 +19,7 @@ local function merged_calls()
   return calls
 end
 
-local function ok(fields) return {'ok', result(fields or {})} end
+local function ok(fields) return append_result({'ok'}, fields or {}) end
 
 local stored = redis.call('HMGET', KEYS[1], 'format', 'counters', 'paused', 'reply_bytes', 'failed_indexed')
 if (tonumber(stored[1]) or 0) > FORMAT then return {'newer', tonumber(stored[1])} end
@@ -51,7 +51,8 @@ end
 
 local function save()
   flush()
-  redis.call('HSET', KEYS[1], 'format', FORMAT, 'counters', pack_counters(meta))
+  if tonumber(stored[1]) ~= FORMAT then redis.call('HSET', KEYS[1], 'format', FORMAT) end
+  redis.call('HSET', KEYS[1], 'counters', pack_counters(meta))
 end
 
 -- A full Redis refuses a script only at its first write, and only if that
@@ -79,7 +80,7 @@ local function stamp(time)
 end
 
 local function earliest(schedule)
-  return tonumber(redis.call('ZRANGE', schedule, 0, 0, 'WITHSCORES')[2])
+  return tonumber(redis.call('ZRANGE', schedule, '0', '0', 'WITHSCORES')[2])
 end
 
 local function breaker_open(threshold) return threshold > 0 and meta.probe_at > 0 end
