@@ -36,8 +36,7 @@ func (e *Event) Holder(reply *Reply) Holder {
 
 // ReleasedKey reports whether the event has failed without a run, and so let go of its key. Conflicts and error reports keep theirs.
 func (e *Event) ReleasedKey() bool {
-	p := &e.Progress
-	return e.State.Failed() && p.PossibleRuns == 0 && len(p.ContestedKey) == 0 && p.Run.Fault == Fault{}
+	return e.State.Failed() && e.Progress.PossibleRuns == 0 && e.Cause != CauseConflict && e.Cause != CauseWorkflowFailed
 }
 
 // WithoutReply returns the holder less its reply. A rejection keeps its status, or its copies would be acknowledged.

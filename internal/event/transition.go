@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 // step names one reason for an event to change its state.
@@ -96,7 +98,7 @@ type Transition struct {
 	// Delay is the wait for the event's next task, or Never.
 	Delay time.Duration
 	Key   KeyAction
-	// Released is the event's ReleasedKey before the step.
+	// Released means that the event may not have held its key before the step.
 	Released bool
 	// Err is set if the event's state does not allow the step. No store takes such a transition.
 	Err error
@@ -117,13 +119,19 @@ func take(e Event, by step, delay time.Duration) Transition {
 	if !e.State.allows(by) {
 		return Transition{Event: &e, Err: fmt.Errorf("%w: %s, while it is %s", ErrIllegal, by, e.State)}
 	}
-	released := e.ReleasedKey()
+	// A conflict may be stored beside a damaged key, which must go on stopping copies unless a person replays it.
+	released := e.ReleasedKey() || e.Cause == CauseConflict && by != replay
 	e.State = transitions[by].to
 	return Transition{Event: &e, Delay: delay, Released: released}
 }
 
 func (t Transition) withKey(action KeyAction) Transition {
 	t.Key = action
+	return t
+}
+
+func (t Transition) withCause(cause retrypolicy.Cause) Transition {
+	t.Event.Cause = cause
 	return t
 }
 

@@ -19,12 +19,12 @@ func Decide(e Event, d Decision) Transition {
 	if e.State == Delivered {
 		p.abandonRun(d.At)
 	}
-	e.Cause, e.AttemptCount = "", 0
+	e.AttemptCount = 0
 	p.Round, p.RoundAttempts, p.TriageRetries, p.Tried = retrypolicy.Round{Since: d.At}, 0, 0, ""
 	p.Run.ByPerson = true
 	// A dead letter that never had its approval still needs it after a replay.
 	p.NeedsApproval = p.NeedsApproval && d.Action != Approve
-	return take(e, actionSteps[d.Action], 0).withKey(ClaimKey).holdIfUnapproved()
+	return take(e, actionSteps[d.Action], 0).withCause("").withKey(ClaimKey).holdIfUnapproved()
 }
 
 // Abandon discards an event whose route is no longer configured, in whatever state it was left.

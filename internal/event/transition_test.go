@@ -67,6 +67,23 @@ func TestOnlyAnEventThatCannotHaveRunFreesItsKey(t *testing.T) {
 	}
 }
 
+func TestATransitionKnowsWhetherItsEventHadReleasedItsKey(t *testing.T) {
+	for cause, want := range map[retrypolicy.Cause]bool{retrypolicy.CauseRejected: true, CauseConflict: false, CauseWorkflowFailed: false} {
+		e := in(Dead)
+		e.Cause, e.Progress.Run.Fault, e.Progress.NeedsApproval = cause, Fault{Execution: "7"}, true
+		assert.Equal(t, want, Decide(*e, Decision{Action: Replay}).Released, cause)
+		e.Progress.PossibleRuns = 1
+		assert.False(t, Decide(*e, Decision{Action: Replay}).Released, cause)
+	}
+}
+
+func TestEndingAConflictLeavesADamagedKeyAlone(t *testing.T) {
+	e := *AsConflict(*in(Pending), "other").Event
+	assert.True(t, Decide(e, Decision{Action: Discard}).Released)
+	assert.True(t, Abandon(e, Decision{Action: Discard}).Released)
+	assert.True(t, Quarantine(e, noon).Released)
+}
+
 func TestASpooledEventComesOutAsItWentIn(t *testing.T) {
 	for _, needsApproval := range []bool{false, true} {
 		e := New(NewID("r", noon), "token", Envelope{ReceivedAt: noon, Key: "k"}, nil, idempotency.Sum("k"), needsApproval)

@@ -36,16 +36,14 @@ func Reject(e Event) Transition {
 
 // Deliver ends the event, from whatever state, since any other state could run it again.
 func Deliver(e Event) Transition {
-	e.Cause = ""
-	return take(e, deliver, Never)
+	return take(e, deliver, Never).withCause("")
 }
 
 // GrantRetry gives a failed event one more attempt, however early in its round of attempts it gave up.
 func GrantRetry(e Event, delay time.Duration, roundAttempts int) Transition {
-	e.Cause = ""
 	e.Progress.TriageRetries++
 	e.Progress.Round.Spent = max(e.Progress.Round.Spent, roundAttempts-1)
-	return take(e, grantRetry, delay).withKey(ClaimKey)
+	return take(e, grantRetry, delay).withCause("").withKey(ClaimKey)
 }
 
 // Die makes a failed event a dead letter, whose alert is due at once.
@@ -66,7 +64,6 @@ func Rescue(e Event, now time.Time) Transition {
 }
 
 func dieOfDamage(e Event, by step, now time.Time) Transition {
-	e.Cause = CauseCorrupt
 	key, then := ReleaseKey, "Its key is free, so its sender can send it again."
 	switch {
 	case e.Damage&DamagedStatus != 0 && by == quarantine:
@@ -75,7 +72,7 @@ func dieOfDamage(e Event, by step, now time.Time) Transition {
 		key, then = KeepKey, "It may have run, so its key stays taken: to send it again, its sender needs a new key."
 	}
 	e.Progress.noteDeath("These stored parts were damaged: "+e.Damage.String()+". "+then, now)
-	return take(e, by, 0).withKey(key)
+	return take(e, by, 0).withCause(CauseCorrupt).withKey(key)
 }
 
 func (p *Progress) noteDeath(tried string, now time.Time) {
@@ -84,8 +81,8 @@ func (p *Progress) noteDeath(tried string, now time.Time) {
 
 // DropReport ends an error report whose failure is dealt with under another event.
 func DropReport(e Event, owner ID, why string) Transition {
-	e.Cause, e.Progress.ReportOn, e.Progress.Tried = "", owner, "Dropped: "+why+"."
-	return take(e, dropReport, Never)
+	e.Progress.ReportOn, e.Progress.Tried = owner, "Dropped: "+why+"."
+	return take(e, dropReport, Never).withCause("")
 }
 
 // CutOff is the attempt of an instance that died, or lost its lease, before it stored a result.

@@ -17,7 +17,7 @@ type Change struct {
 	// Delay is the wait for the event's next task. With event.Never none is scheduled.
 	Delay time.Duration
 	Key   event.KeyAction
-	// Released means that the event had let go of its key. For any other, a damaged key passes for its own, or it could never be freed.
+	// Released means that the event may not hold its key. For any other, a damaged key passes for its own, or it could never be freed.
 	Released bool
 	// Window is how long the key is kept once the event is finished.
 	Window time.Duration

@@ -24,7 +24,7 @@ type Source interface {
 	Entries(route string, after []byte, limit int) ([]Entry, error)
 	// Recognize is the first half of Admit. It reports whether the store has the event itself or
 	// a holder of its key, which can then no longer be forgotten. It stores no event.
-	Recognize(ctx context.Context, e *event.Event) (_ Admitted, known bool, _ error)
+	Recognize(ctx context.Context, a Admission) (_ Admitted, known bool, _ error)
 	// Drop deletes an event that has the given token, and frees its key.
 	Drop(ctx context.Context, id event.ID, token string) error
 	// Clear deletes everything.

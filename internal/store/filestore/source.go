@@ -35,14 +35,14 @@ func (s *Store) Entries(name string, after []byte, limit int) ([]store.Entry, er
 }
 
 // Recognize implements store.Source.
-func (s *Store) Recognize(ctx context.Context, e *event.Event) (store.Admitted, bool, error) {
-	route, claim := e.ID.Route(), claimOf(e)
+func (s *Store) Recognize(ctx context.Context, a store.Admission) (store.Admitted, bool, error) {
+	route, claim := a.Event.ID.Route(), claimOf(a.Event)
 	admitted, err := update(ctx, s, func(t *txn) (*store.Admitted, error) {
 		// Opening a route would create it, and a file that has been cleared must stay empty.
 		if t.get(routeMetas, route) == nil {
 			return nil, nil
 		}
-		if admitted, known := claim.recognize(t.route(route), true); known {
+		if admitted, known := claim.recognize(t.route(route), !a.NoClaim); known {
 			return &admitted, nil
 		}
 		return nil, nil

@@ -52,7 +52,7 @@ func (s *Store) mayClaim() error {
 // Admit implements store.Store. Keys reach the new store before they leave the file, so looking in this order misses none.
 func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (store.Admitted, error) {
 	if !s.emptied.Load() {
-		if admitted, known, err := s.from.Recognize(ctx, a.Event); known || err != nil {
+		if admitted, known, err := s.from.Recognize(ctx, a); known || err != nil {
 			return admitted, err
 		}
 		if _, copied := s.pausesCopied.Load(a.Event.ID.Route()); !copied {

@@ -42,6 +42,17 @@ func TestAStoreThatIsBeingMovedTakesNoPauseAndNoKey(t *testing.T) {
 	})
 }
 
+func TestAnEventThatClaimsNoKeyIsStoredDuringAMove(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		file, to, ev := workertest.OpenFile(r.T), target(r), workertest.NewEvent("k")
+		r.DamageKey(file, ev.KeyHash)
+		_, err := Begin(NewSource(file), to).Admit(r.Context(), r.Route.Limits, store.Admission{Event: ev, NoClaim: true})
+		r.NoError(err)
+		_, err = to.Get(r.Context(), ev.ID)
+		r.NoError(err)
+	})
+}
+
 func TestASenderDoesNotWaitLongForAPauseToBeCopied(t *testing.T) {
 	workertest.Run(t, func(r *workertest.Rig) {
 		file := NewSource(workertest.OpenFile(r.T))

@@ -55,6 +55,13 @@ func RunDamage(t *testing.T, open func(t *testing.T, now func() time.Time) (stor
 		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(event.Quarantine(*f.get(conflict.ID), f.now()), time.Hour))
 		f.NoError(err)
 		f.True(f.admit(f.event("k"), true).Holder.Damaged)
+
+		beside := event.AsConflict(*f.event("k"), conflict.ID).Event
+		_, err = f.store.Admit(f.Context(), f.limits, store.Admission{Event: beside, NoClaim: true})
+		f.NoError(err)
+		_, err = f.store.Apply(f.Context(), f.limits, store.NewChange(event.Decide(*beside, event.Decision{Action: event.Discard}), time.Hour))
+		f.NoError(err)
+		f.NotNil(f.admit(f.event("k"), true).Holder, "a discarded copy frees nothing")
 	})
 	run("the-key-of-an-event-without-a-status-counts-as-damaged", func(f *fixture, d Damager) {
 		e := f.queued("k")
