@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hookguard/hookguard/internal/testkit"
+	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 var soakTime = flag.Duration("soak", 10*time.Minute, "how long the soak lasts; its window is a fifth of that")
@@ -31,12 +32,13 @@ const (
 	levelFrom, slack = 3, 1.25
 )
 
-// soak is a rig whose upstream fails some attempts, and counts the others by key.
+// soak is a rig whose upstream fails some attempts, and counts all by key.
 type soak struct {
 	*rig
 	mu        sync.Mutex
 	failures  *rand.Rand
 	completed map[int64]int
+	failed    map[int64]int
 	copies    atomic.Int64
 	samples   []footprint
 }
@@ -49,7 +51,7 @@ func BenchmarkSoak(b *testing.B) {
 		senders sync.WaitGroup
 	)
 	for _, store := range stores {
-		s := &soak{failures: rand.New(rand.NewPCG(1, 1)), completed: map[int64]int{}}
+		s := &soak{failures: rand.New(rand.NewPCG(1, 1)), completed: map[int64]int{}, failed: map[int64]int{}}
 		s.rig = store.with(fmt.Sprint("window ", *soakTime/5)).start(b, s.receive)
 		soaks = append(soaks, s)
 	}
@@ -77,6 +79,7 @@ func (s *soak) receive(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil || s.failures.Float64() < failureShare {
+		s.failed[key]++
 		w.WriteHeader(http.StatusInternalServerError)
 		return
 	}
@@ -121,6 +124,12 @@ func (s *soak) report(name string) {
 	for _, n := range s.completed {
 		runs += n
 	}
+	exhausted := 0
+	for _, n := range s.failed {
+		if n >= retrypolicy.Default().Attempts {
+			exhausted++
+		}
+	}
 	lost, repeated := events-len(s.completed)-dead, runs-len(s.completed)
 	s.b.Logf("%s: heap, goroutines and store: %.1f", name, s.samples)
 	level := func(what string, figure func(footprint) float64) string {
@@ -132,6 +141,7 @@ func (s *soak) report(name string) {
 		level("the heap", func(f footprint) float64 { return f.heap }),
 		level("the count of goroutines", func(f footprint) float64 { return f.goroutines }),
 		level("the store", func(f footprint) float64 { return f.store }))
+	assert.Equal(s.b, exhausted, dead, "%s: dead letters, against events that failed every attempt", name)
 	assert.Zero(s.b, lost, "%s: lost", name)
 	assert.Zero(s.b, repeated, "%s: repeated", name)
 }
