@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -114,10 +115,9 @@ func TestAFileThatCannotGrowRefusesEventsAndLosesNone(t *testing.T) {
 	up, c := kit.NewUpstream(t), kit.NewCaddy(t)
 	c.Binary = filepath.Join(c.Dir, "limited")
 	script := "#!/bin/sh\nulimit -f 2048\nexec " + strconv.Quote(kit.Binary(t)) + ` "$@"`
-	syscall.ForkLock.RLock() // a child forked meanwhile would hold the file open, and it could not be run
-	err := os.WriteFile(c.Binary, []byte(script), 0o700)
-	syscall.ForkLock.RUnlock()
-	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(c.Binary+".sh", []byte(script), 0o600))
+	// A file that this process wrote can't be run while a child forked meanwhile has it open.
+	require.NoError(t, exec.Command("install", c.Binary+".sh", c.Binary).Run())
 	c.Configure(config(kit.Store{}, up, "wait 0", quickRetry))
 	c.Start()
 	var accepted []string

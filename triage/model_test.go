@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+
+	"github.com/hookguard/hookguard/internal/testkit"
 )
 
 const (
@@ -160,8 +162,8 @@ func TestBadServersAreUnknown(t *testing.T) {
 	}
 	assert.False(t, followed.Load())
 
-	elsewhere.Close()
-	wantInvalid(t, Assess(t.Context(), modelAt(t, "openai", elsewhere.URL+"/"+secret), overloaded), "connection refused")
+	nobody := "http://" + testkit.Loopback(testkit.FreePort(t))
+	wantInvalid(t, Assess(t.Context(), modelAt(t, "openai", nobody+"/"+secret), overloaded), "connection refused")
 
 	hung := serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)

@@ -16,26 +16,31 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"github.com/hookguard/hookguard/internal/testkit"
 	"github.com/hookguard/hookguard/triage"
 )
 
 var posted = []string{Telegram, Slack, Discord, Ntfy, Webhook}
 
 // service starts a stand-in for a service, and returns a channel to it that is full of secrets.
-func service(t *testing.T, kind string, handler http.HandlerFunc) (Channel, *httptest.Server) {
+func service(t *testing.T, kind string, handler http.HandlerFunc) Channel {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	s := Spec{Type: kind, URL: "http://robot:p%40w@" + server.Listener.Addr().String() + "/hooks/pathsecret?thread_id=querysecret"}
+	return channelTo(t, kind, server.Listener.Addr().String())
+}
+
+func channelTo(t *testing.T, kind, addr string) Channel {
+	s := Spec{Type: kind, URL: "http://robot:p%40w@" + addr + "/hooks/pathsecret?thread_id=querysecret"}
 	if kind == Telegram {
-		s = Spec{Type: kind, URL: server.URL, Token: "42:bot-secret", Chat: "-100"}
+		s = Spec{Type: kind, URL: "http://" + addr, Token: "42:bot-secret", Chat: "-100"}
 	}
 	channel, err := NewChannel(s)
 	require.NoError(t, err)
-	return channel, server
+	return channel
 }
 
 func received(t *testing.T, kind string, a Alert) (request *http.Request, body string) {
-	channel, _ := service(t, kind, func(_ http.ResponseWriter, r *http.Request) {
+	channel := service(t, kind, func(_ http.ResponseWriter, r *http.Request) {
 		raw, _ := io.ReadAll(r.Body)
 		request, body = r, string(raw)
 	})
@@ -110,15 +115,14 @@ func TestHugeTextFitsPingsNobodyAndKeepsTheIDs(t *testing.T) {
 
 func TestErrorsHoldNoSecret(t *testing.T) {
 	for _, kind := range posted {
-		channel, server := service(t, kind, func(w http.ResponseWriter, r *http.Request) {
+		channel := service(t, kind, func(w http.ResponseWriter, r *http.Request) {
 			_, password, _ := r.BasicAuth()
 			w.WriteHeader(http.StatusInternalServerError)
 			fmt.Fprintln(w, "cannot serve", r.RequestURI, "x"+strings.ReplaceAll(r.URL.Path, "/", "x"), password, r.Header.Get("Authorization"))
 		})
 		echoed := channel.Send(t.Context(), failure)
 		require.ErrorContains(t, echoed, "status 500: cannot serve")
-		server.Close()
-		refused := channel.Send(t.Context(), failure)
+		refused := channelTo(t, kind, testkit.Loopback(testkit.FreePort(t))).Send(t.Context(), failure)
 		require.ErrorContains(t, refused, "connection refused")
 		assert.NotRegexp(t, `secret|p@w|p%40w|cm9ib3Q|http://`, echoed.Error()+refused.Error(), kind)
 	}
@@ -143,7 +147,7 @@ func TestRepliesSayWhenToRetry(t *testing.T) {
 		{status: 500, body: strings.Repeat("x", maxReply+1)},
 	} {
 		var requests atomic.Int32
-		channel, _ := service(t, Webhook, func(w http.ResponseWriter, _ *http.Request) {
+		channel := service(t, Webhook, func(w http.ResponseWriter, _ *http.Request) {
 			requests.Add(1)
 			w.Header().Set("Retry-After", c.header)
 			w.Header().Set("Location", "/elsewhere")
@@ -160,7 +164,7 @@ func TestRepliesSayWhenToRetry(t *testing.T) {
 
 func TestALoginPageIsNoDelivery(t *testing.T) {
 	for body, wantError := range map[string]bool{"<html>login</html>": true, "ok": false} {
-		channel, _ := service(t, Slack, func(w http.ResponseWriter, _ *http.Request) {
+		channel := service(t, Slack, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "text/html")
 			fmt.Fprint(w, body)
 		})

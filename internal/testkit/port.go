@@ -58,10 +58,7 @@ func reserve(locks *os.File, port int) bool {
 	if syscall.FcntlFlock(locks.Fd(), syscall.F_SETLK, &lock) != nil {
 		return false
 	}
-	// A child forked meanwhile would hold the probe's socket until its exec.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	probe, err := net.Listen("tcp", Loopback(port))
+	probe, err := listen(Loopback(port))
 	if err != nil {
 		return false
 	}

@@ -24,7 +24,7 @@ type RedisProxy struct {
 func StartRedisProxy(t testing.TB, target *Redis) *RedisProxy {
 	t.Helper()
 	p := &RedisProxy{Addr: Loopback(FreePort(t)), target: target.Addr, link: rate.NewLimiter(rate.Inf, pumpBuffer)}
-	listener, err := net.Listen("tcp", p.Addr)
+	listener, err := listen(p.Addr)
 	must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go func() {

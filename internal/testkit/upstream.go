@@ -29,10 +29,11 @@ func (h Hit) EventID() string { return h.Header.Get("Hookguard-Event-Id") }
 type Upstream struct {
 	Addr string // host:port
 
-	t      testing.TB
-	server *http.Server
-	conns  atomic.Int64
-	cut    atomic.Bool
+	t        testing.TB
+	listener net.Listener
+	server   *http.Server
+	conns    atomic.Int64
+	cut      atomic.Bool
 
 	mu     sync.Mutex
 	script []http.HandlerFunc
@@ -75,10 +76,10 @@ func (u *Upstream) Script(script ...http.HandlerFunc) {
 // Up starts listening.
 func (u *Upstream) Up() {
 	u.t.Helper()
-	listener, err := net.Listen("tcp", u.Addr)
+	listener, err := listen(u.Addr)
 	must(u.t, err)
 	server := &http.Server{Handler: http.HandlerFunc(u.serve), ConnState: u.countConn}
-	u.server = server
+	u.listener, u.server = listener, server
 	go func() { _ = server.Serve(listener) }() // It ends with an error on Down.
 }
 
@@ -86,6 +87,7 @@ func (u *Upstream) Up() {
 func (u *Upstream) Down() {
 	if u.server != nil {
 		u.server.Close()
+		u.listener.Close() // in case Serve has yet to begin
 	}
 }
 
