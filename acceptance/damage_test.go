@@ -47,16 +47,38 @@ func awaitAlert(t *testing.T, ch *kit.Upstream, pattern string) {
 	})
 }
 
-// emptyJournal sends more than the file's journal holds, so that all earlier events are in their places.
-func emptyJournal(t *testing.T, c *kit.Caddy) {
-	c.Post("/filler", strings.Repeat("x", 16<<20)).Want(t, http.StatusAccepted, "queued")
+func inJournal(t *testing.T, path, text string) (found bool) {
+	inFile(t, path, func(tx *bolt.Tx) {
+		journal := tx.Bucket([]byte("journal-2"))
+		require.NoError(t, journal.ForEachBucket(func(entry []byte) error {
+			found = found || bytes.Contains(journal.Bucket(entry).Get([]byte("changes")), []byte(text))
+			return nil
+		}))
+	})
+	return found
 }
 
-// damageSite has a route beside the usual one, and a site that has nothing to do with hookguard.
+// awaitCheckpoint waits until all events have left the file's journal for their places.
+func awaitCheckpoint(t *testing.T, c *kit.Caddy) {
+	snapshot := filepath.Join(t.TempDir(), "events.db")
+	read := func() []byte {
+		file, err := os.ReadFile(dataFile(c, "events.db"))
+		require.NoError(t, err)
+		return file
+	}
+	kit.Eventually(t, "no event is in the journal", func() bool {
+		// Caddy has the file locked, and a copy is whole only if nothing was written meanwhile.
+		file := read()
+		require.NoError(t, os.WriteFile(snapshot, file, 0o600))
+		return bytes.Equal(file, read()) && !inJournal(t, snapshot, "webhookId")
+	})
+}
+
+// damageSite has the usual route, and a site that has nothing to do with hookguard.
 func damageSite(t *testing.T, store kit.Store, up, ch *kit.Upstream) kit.Config {
 	store.Line += "alert webhook http://" + ch.Addr
 	settings := config(store, up)
-	settings.Site += "hookguard /filler filler {\nto " + kit.StartUpstream(t).Addr + "\nrequire_approval\n}\nrespond /other fine\n"
+	settings.Site += "respond /other fine\n"
 	return settings
 }
 
@@ -71,7 +93,7 @@ func TestOneDamagedRecordIsADeadLetter(t *testing.T) {
 		if store.Redis != nil {
 			require.NoError(t, store.Redis.Client().HSet(t.Context(), "hookguard:{n8n}:e:"+strings.TrimPrefix(victim, "n8n_"), "envelope", "junk").Err())
 		} else {
-			emptyJournal(t, c)
+			awaitCheckpoint(t, c)
 			c.Kill()
 			rewrite(t, dataFile(c, "events.db"), flipIn(`"amount":100`))
 			c.Start()
@@ -122,8 +144,8 @@ func TestAnEventThatRedisHasLostCanBeSentAgain(t *testing.T) {
 }
 
 // inFile runs a read-only transaction on the file of a Caddy that doesn't run.
-func inFile(t *testing.T, c *kit.Caddy, read func(*bolt.Tx)) {
-	db, err := bolt.Open(dataFile(c, "events.db"), 0, &bolt.Options{ReadOnly: true})
+func inFile(t *testing.T, path string, read func(*bolt.Tx)) {
+	db, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true})
 	require.NoError(t, err)
 	defer db.Close()
 	require.NoError(t, db.View(func(tx *bolt.Tx) error {
@@ -139,10 +161,10 @@ var fileDamage = map[string]func(_ *testing.T, _ *kit.Caddy, bodies *[]string) f
 		return func(file []byte) []byte { return file[:len(bytes.TrimRight(file, "\x00"))*9/10] }
 	},
 	"the top page zeroed": func(t *testing.T, c *kit.Caddy, _ *[]string) func([]byte) []byte {
-		emptyJournal(t, c)
+		awaitCheckpoint(t, c)
 		c.Kill()
 		var page int
-		inFile(t, c, func(tx *bolt.Tx) { page = int(tx.Bucket([]byte("data-2")).Root()) })
+		inFile(t, dataFile(c, "events.db"), func(tx *bolt.Tx) { page = int(tx.Bucket([]byte("data-2")).Root()) })
 		return func(file []byte) []byte {
 			clear(file[page*os.Getpagesize():][:os.Getpagesize()])
 			return file
@@ -150,19 +172,12 @@ var fileDamage = map[string]func(_ *testing.T, _ *kit.Caddy, bodies *[]string) f
 	},
 	"a bit in the journal": func(t *testing.T, c *kit.Caddy, bodies *[]string) func([]byte) []byte {
 		// The journal is emptied every two seconds, which may fall between an event and the kill.
-		for inJournal := false; ; c.Start() {
+		for ; ; c.Start() {
 			last := kit.Payload(fmt.Sprint("last-", len(*bodies)))
 			*bodies = append(*bodies, last)
 			c.Post(hook, last).Want(t, http.StatusAccepted, "queued")
 			c.Kill()
-			inFile(t, c, func(tx *bolt.Tx) {
-				journal := tx.Bucket([]byte("journal-2"))
-				require.NoError(t, journal.ForEachBucket(func(entry []byte) error {
-					inJournal = inJournal || bytes.Contains(journal.Bucket(entry).Get([]byte("changes")), []byte(last))
-					return nil
-				}))
-			})
-			if inJournal {
+			if inJournal(t, dataFile(c, "events.db"), last) {
 				return flipIn(last)
 			}
 		}
