@@ -75,7 +75,7 @@ func awaitCheckpoint(t *testing.T, c *kit.Caddy) {
 }
 
 // damageSite has the usual route, and a site that has nothing to do with hookguard.
-func damageSite(t *testing.T, store kit.Store, up, ch *kit.Upstream) kit.Config {
+func damageSite(store kit.Store, up, ch *kit.Upstream) kit.Config {
 	store.Line += "alert webhook http://" + ch.Addr
 	settings := config(store, up)
 	settings.Site += "respond /other fine\n"
@@ -85,7 +85,7 @@ func damageSite(t *testing.T, store kit.Store, up, ch *kit.Upstream) kit.Config 
 func TestOneDamagedRecordIsADeadLetter(t *testing.T) {
 	kit.EachStore(t, func(t *testing.T, store kit.Store) {
 		up, ch := kit.StartUpstream(t), kit.StartUpstream(t)
-		c := kit.StartCaddy(t, damageSite(t, store, up, ch))
+		c := kit.StartCaddy(t, damageSite(store, up, ch))
 		command(t, c, 0, "pause", route)
 		const body = `{"webhookId":"victim","amount":100}`
 		victim := c.Post(hook, body).Ack(t).ID
@@ -190,7 +190,7 @@ func TestADamagedFileStopsNoOtherSiteAndIsSalvaged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			up, ch := kit.StartUpstream(t), kit.StartUpstream(t)
-			c := kit.StartCaddy(t, damageSite(t, kit.Store{}, up, ch))
+			c := kit.StartCaddy(t, damageSite(kit.Store{}, up, ch))
 			command(t, c, 0, "pause", route)
 			bodies := enqueue(t, c, 300)
 			damage := strike(t, c, &bodies)
