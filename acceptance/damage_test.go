@@ -143,7 +143,7 @@ func TestAnEventThatRedisHasLostCanBeSentAgain(t *testing.T) {
 	}
 }
 
-// inFile runs a read-only transaction on the file of a Caddy that doesn't run.
+// inFile runs a read-only transaction on a store's file that no Caddy has open.
 func inFile(t *testing.T, path string, read func(*bolt.Tx)) {
 	db, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true})
 	require.NoError(t, err)
