@@ -8,7 +8,7 @@ FUZZTIME ?= 30s
 DEMO_PORT ?= 8080
 BENCH ?= Standard|Options|LargeBodies|OneConnection|Backlog|MillionKeys|Uploads
 
-.PHONY: build run demo test test-e2e test-build chaos bench soak lint fuzz xcaddy redis-server test-tools golangci-lint
+.PHONY: build run demo test test-e2e test-versions n8n test-build chaos bench soak lint fuzz xcaddy redis-server test-tools golangci-lint
 
 build:
 	go build -o bin/caddy ./cmd/caddy
@@ -28,10 +28,21 @@ demo: build
 test: test-tools
 	go test -race -timeout 15m ./...
 
-# Before a real n8n. The first run installs it, which takes 3 GB and about 10 minutes.
-test-e2e: redis-server
+# Before a real n8n. The first run installs two versions, each of which takes 3 GB and about 10 minutes.
+test-e2e: n8n-1.123.81
+	@tools/install.sh "$(CACHE)" redis-server initdb postgres
+	go test -race -count=1 -timeout 90m -v -tags e2e -skip OtherVersions ./e2e $(E2E_FLAGS)
+
+# Before three more: one before 2.37, the oldest that works, and one that is too old.
+test-versions: redis-server n8n-2.36.8 n8n-1.113.3 n8n-1.110.1
+	go test -race -count=1 -timeout 60m -v -tags e2e -run OtherVersions ./e2e
+
+n8n:
 	e2e/n8n/setup.sh install "$(CACHE)/n8n"
-	go test -race -count=1 -timeout 30m -v -tags e2e ./e2e
+
+# They share the node of the pinned version.
+n8n-%: n8n
+	PATH="$(CACHE)/n8n/bin:$$PATH" N8N_VERSION=$* e2e/n8n/setup.sh install "$(CACHE)/$@"
 
 # Builds outside the checkout, by xcaddy and from a clone of the last commit.
 test-build: redis-server

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/engine"
+	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/triage"
 )
@@ -51,7 +52,7 @@ type App struct {
 	Review *Review `json:"review,omitempty"`
 	// The console's public address, for links in alerts.
 	ConsoleURL string `json:"console_url,omitempty"`
-	// The n8n whose failed executions are resumed. Default: none, so retries send the event again.
+	// The n8n whose executions are followed and resumed. Default: none, so a 2xx counts as delivered, and retries send the event again.
 	N8n *N8nConfig `json:"n8n,omitempty"`
 
 	where  engine.Places
@@ -59,6 +60,8 @@ type App struct {
 	// options holds each route's options, to compare when its name recurs.
 	options map[string]string
 	nested  []*caddyhttp.Subroute
+	// servers are those that have a route.
+	servers map[*caddyhttp.Server]bool
 
 	mu      sync.Mutex
 	users   int
@@ -88,7 +91,12 @@ func (a *App) Provision(ctx caddy.Context) (err error) {
 	if a.where, err = a.places(); err != nil {
 		return err
 	}
-	a.options = map[string]string{}
+	a.options, a.servers, a.config.GuardOf = map[string]string{}, map[*caddyhttp.Server]bool{}, a.guardOf
+	if len(a.config.Watch) > 0 {
+		if err := a.addRoute(n8nrun.NewReportRoute(), reportOptions); err != nil {
+			return err
+		}
+	}
 	return a.registerMetrics(ctx.GetMetricsRegistry())
 }
 

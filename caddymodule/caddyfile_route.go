@@ -59,6 +59,9 @@ func parseRoute(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error
 		"require_approval": func() error { return h.parseApproval(helper) },
 		"retry_safe":       flag(&h.RetrySafe),
 		"resume":           p.text(&h.Resume),
+		"follow":           p.text(&h.Follow),
+		"stuck_after":      p.duration(&h.StuckAfter),
+		"max_running":      count(p, &h.MaxRunning),
 		"on_store_error":   p.text(&h.OnStoreError),
 	}, "to", "key", "scope", "allow")
 	if err != nil {

@@ -45,6 +45,9 @@ func parseEndpoint(p parser, token *string, more map[string]option) error {
 	return nil
 }
 
+// reportOptions stands in for the options of the route of error reports, which has none.
+const reportOptions = "hookguard_errors"
+
 // Errors takes the reports of n8n's error workflow, and triages, resumes or alerts on them.
 type Errors struct {
 	// What the workflow sends as Authorization: Bearer. Required.
@@ -73,7 +76,7 @@ func (h *Errors) Provision(ctx caddy.Context) (err error) {
 		return err
 	}
 	h.reports.Handler = intake.NewHandler(n8nrun.NewReportRoute(), h.app.config.Log, counters)
-	return h.app.addRoute(h.reports.Handler.Route, "hookguard_errors")
+	return h.app.addRoute(h.reports.Handler.Route, reportOptions)
 }
 
 // ServeHTTP implements caddyhttp.MiddlewareHandler.

@@ -84,6 +84,12 @@ type Handler struct {
 	RetrySafe bool `json:"retry_safe,omitempty"`
 	// "off" if this route's upstream is not the configured n8n. Default: "on".
 	Resume string `json:"resume,omitempty"`
+	// "off" takes a 2xx for the end of the run. Default: "on" for a route that resumes.
+	Follow string `json:"follow,omitempty"`
+	// How long a followed run may be under way before people are told. Default: 1h.
+	StuckAfter caddy.Duration `json:"stuck_after,omitempty"`
+	// How many events may be in flight or running, over all instances, less those whose executions wait. Default: no limit.
+	MaxRunning int `json:"max_running,omitempty"`
 	// What to do while the store is down: "refuse" (the default) or "spool".
 	OnStoreError string `json:"on_store_error,omitempty"`
 
@@ -119,6 +125,9 @@ func (h *Handler) provision(ctx caddy.Context) error {
 	}
 	if h.app, err = appOf(ctx); err != nil {
 		return err
+	}
+	if h.app.N8n == nil && (h.Follow == "on" || h.StuckAfter != 0) {
+		return errors.New("follow on and stuck_after need the n8n option in the global hookguard block")
 	}
 	r := route.New(h.Name)
 	h.front = intake.NewHandler(r, h.app.config.Log, counters)

@@ -70,7 +70,7 @@ func (a *App) newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested,
 	if routes.Errors != nil {
 		n.compiled = caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error { return routes.ServeHTTP(w, r, end) })
 	}
-	a.nested = append(a.nested, routes)
+	a.nested, a.servers[server] = append(a.nested, routes), true
 	return n, nil
 }
 

@@ -56,7 +56,9 @@ func (h *Handler) configure(front *intake.Handler) (err error) {
 	}
 	override(&r.OnConflict, route.OnConflict(h.OnConflict))
 	r.Spool, r.Limits.StartEvery = h.OnStoreError == "spool", h.Rate.spacing()
-	r.RetrySafe, r.NoResume = h.RetrySafe, h.Resume == "off"
+	r.RetrySafe, r.NoResume, r.NoFollow = h.RetrySafe, h.Resume == "off", h.Follow == "off"
+	override(&r.StuckAfter, time.Duration(h.StuckAfter))
+	override(&r.Limits.MaxRunning, h.MaxRunning)
 	override(&r.Window, time.Duration(h.Window))
 	overridePointer(&r.Wait, (*time.Duration)(h.Wait))
 	override(&r.Timeout, time.Duration(h.Timeout))

@@ -68,6 +68,9 @@ func (h *Handler) check() error {
 		oneOf("on_store_error", h.OnStoreError, "refuse", "spool"),
 		h.Rate.check(),
 		oneOf("resume", h.Resume, "on", "off"),
+		oneOf("follow", h.Follow, "on", "off"),
+		checkDuration("stuck_after", h.StuckAfter),
+		within("max_running", h.MaxRunning, 1, 100_000),
 		checkDuration("window", h.Window),
 		checkDuration("wait", valueOf(h.Wait)),
 		checkDuration("timeout", h.Timeout),
@@ -95,6 +98,12 @@ func (h *Handler) check() error {
 	}
 	if h.RetrySafe && valueOf(h.Retry).AtMostOnce {
 		errs = append(errs, errors.New("retry_safe and at_most_once contradict each other: keep one"))
+	}
+	if h.Follow == "on" && h.Resume == "off" {
+		errs = append(errs, errors.New("follow on and resume off contradict each other: keep one"))
+	}
+	if h.StuckAfter != 0 && (h.Follow == "off" || h.Resume == "off") {
+		errs = append(errs, errors.New("stuck_after is for runs that are followed: remove it, or follow off and resume off"))
 	}
 	for _, method := range h.Methods {
 		// A misspelt method would leave the real one unguarded.

@@ -79,7 +79,7 @@ func TestRunThatEndsWithNoItemIsDelivered(t *testing.T) {
 		awaitDrained(t, c)
 		sink.WantEachRanOnce(ids)
 		for _, execution := range sink.Runs("/after")[ids[0]] {
-			kit.Eventually(t, "n8n calls the run a success", func() bool { return n8n.ExecutionStatus(t, execution) == "success" })
+			kit.Eventually(t, "n8n calls the run a success", func() bool { return n8n.Execution(t, execution).Status == "success" })
 		}
 	})
 }

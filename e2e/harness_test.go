@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,14 +29,15 @@ type n8nServer struct {
 	Addr   string
 	APIKey string
 
-	data string
-	env  []string
-	out  kit.Output
-	proc *kit.Process
+	// install is its folder in the cache, and data its own.
+	install, data string
+	env           []string
+	out           kit.Output
+	proc          *kit.Process
 }
 
 // One n8n serves all tests, because it takes a minute to prepare.
-var shared n8nServer
+var shared = n8nServer{install: "n8n"}
 
 func TestMain(m *testing.M) {
 	var err error
@@ -64,15 +66,26 @@ func useN8n(t *testing.T) *n8nServer {
 	return n
 }
 
-func installDir(t *testing.T) string { return filepath.Join(kit.CacheDir(t), "n8n") }
+// startN8n returns an n8n for one test, from a folder in the cache and with more in its environment.
+func startN8n(t *testing.T, install string, env ...string) *n8nServer {
+	t.Helper()
+	n := &n8nServer{install: install, data: t.TempDir(), env: env}
+	n.bootstrap(t)
+	n.Start(t)
+	t.Cleanup(func() { n.proc.Kill() })
+	n.AwaitServing(t)
+	return n
+}
+
+func (n *n8nServer) installDir(t *testing.T) string { return filepath.Join(kit.CacheDir(t), n.install) }
 
 func (n *n8nServer) bootstrap(t *testing.T) {
 	t.Helper()
 	port := kit.FreePorts(t, 2) // The second is for n8n's task runner.
 	n.Addr = kit.Loopback(port)
-	n.env = append(os.Environ(), fmt.Sprint("N8N_PORT=", port), "N8N_USER_FOLDER="+n.data)
+	n.env = slices.Concat(os.Environ(), n.env, []string{fmt.Sprint("N8N_PORT=", port), "N8N_USER_FOLDER=" + n.data})
 
-	cmd := exec.Command("n8n/setup.sh", "bootstrap", installDir(t))
+	cmd := exec.Command("n8n/setup.sh", "bootstrap", n.installDir(t))
 	cmd.Env = n.env
 	setup := kit.Spawn(t, cmd, &n.out)
 	defer setup.Kill()
@@ -87,9 +100,14 @@ func (n *n8nServer) bootstrap(t *testing.T) {
 // Start launches n8n, and doesn't wait for it.
 func (n *n8nServer) Start(t *testing.T) {
 	t.Helper()
-	cmd := exec.Command("bash", "-c", `. "$0/env.sh" && exec n8n start`, installDir(t))
-	cmd.Env = n.env
-	n.proc = kit.Spawn(t, cmd, &n.out)
+	n.proc = n.spawn(t, "start", &n.out)
+}
+
+func (n *n8nServer) spawn(t *testing.T, command string, out *kit.Output, env ...string) *kit.Process {
+	t.Helper()
+	cmd := exec.Command("bash", "-c", `. "$0/env.sh" && exec n8n "$1"`, n.installDir(t), command)
+	cmd.Env = slices.Concat(n.env, env)
+	return kit.Spawn(t, cmd, out)
 }
 
 // AwaitServing waits for a webhook to run: a starting n8n answers 200 to anything.
@@ -109,15 +127,38 @@ func (n *n8nServer) Stop(t *testing.T) {
 	}
 }
 
-// ExecutionStatus returns n8n's own word on how a run ended.
-func (n *n8nServer) ExecutionStatus(t *testing.T, id string) string {
+// execution is n8n's own word on a run.
+type execution struct {
+	ID, Status, Mode, WorkflowID string
+	RetryOf                      json.Number
+	StartedAt, StoppedAt         time.Time
+}
+
+func (n *n8nServer) api(t *testing.T, method, path, body string) kit.Answer {
 	t.Helper()
-	var execution struct {
-		Status string `json:"status"`
+	return kit.Send(t, kit.NewRequest(t, method, "http://"+n.Addr+"/api/v1/"+path, body, "X-N8N-API-KEY: "+n.APIKey))
+}
+
+func (n *n8nServer) Execution(t *testing.T, id string) (x execution) {
+	t.Helper()
+	n.api(t, http.MethodGet, "executions/"+id, "").Decode(t, &x)
+	return x
+}
+
+// Ended returns the executions that have ended, of those that started after a time.
+func (n *n8nServer) Ended(t *testing.T, after time.Time) (all []execution) {
+	t.Helper()
+	for query := "limit=250"; ; {
+		var page struct {
+			Data       []execution
+			NextCursor string
+		}
+		n.api(t, http.MethodGet, "executions?"+query, "").Decode(t, &page)
+		all = append(all, slices.DeleteFunc(page.Data, func(x execution) bool { return !x.StartedAt.After(after) })...)
+		if query = "cursor=" + url.QueryEscape(page.NextCursor); page.NextCursor == "" {
+			return all
+		}
 	}
-	api := "http://" + n.Addr + "/api/v1/executions/" + url.PathEscape(id)
-	kit.Send(t, kit.NewRequest(t, http.MethodGet, api, "", "X-N8N-API-KEY: "+n.APIKey)).Decode(t, &execution)
-	return execution.Status
 }
 
 // sink takes the workflows' calls to /before, /step, /after and /error.

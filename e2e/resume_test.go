@@ -117,7 +117,7 @@ func TestAWorkflowThatOutlastsTheTimeoutRunsOnce(t *testing.T) {
 }
 
 func TestADeadLetterNamesItsCauseAndItsReplayResumes(t *testing.T) {
-	withAPI(t, "triage rules", "retry {\nattempts 2\n}\nwait 0", func(t *testing.T, c *kit.Caddy, _ *n8nServer, sink sink) {
+	withAPI(t, "triage rules", "retry {\nattempts 2\n}\nwait 0\nfollow off", func(t *testing.T, c *kit.Caddy, _ *n8nServer, sink sink) {
 		sink.failStep(c, failFirst(2, 401))
 		ids := eventIDs(t, 1)
 		id := c.Post("/webhook/last", kit.Payload(ids[0])).Ack(t).ID
@@ -133,7 +133,7 @@ func TestADeadLetterNamesItsCauseAndItsReplayResumes(t *testing.T) {
 
 func TestAnAllowlistedWorkflowThatFailsAfterIts200IsResumed(t *testing.T) {
 	beforeN8n(t, func(t *testing.T, c *kit.Caddy, n8n *n8nServer, sink sink) {
-		c.Configure(apiConfig(t, n8n, "retry_safe hg-received", "triage rules {\ndelays 1s 1s\n}", ""))
+		c.Configure(apiConfig(t, n8n, "retry_safe hg-received", "triage rules {\ndelays 1s 1s\n}", "follow off"))
 		c.Reload()
 		sink.failStep(c, failFirst(2, 529))
 		ids := eventIDs(t, 1)
@@ -148,7 +148,7 @@ func TestAnAllowlistedWorkflowThatFailsAfterIts200IsResumed(t *testing.T) {
 // create posts to n8n's API and returns the new thing's id.
 func (n *n8nServer) create(t *testing.T, path, body string) string {
 	t.Helper()
-	answer := kit.Send(t, kit.NewRequest(t, http.MethodPost, "http://"+n.Addr+"/api/v1/"+path, body, "X-N8N-API-KEY: "+n.APIKey))
+	answer := n.api(t, http.MethodPost, path, body)
 	require.True(t, answer.OK(), answer.String())
 	var created struct{ ID string }
 	answer.Decode(t, &created)
@@ -189,7 +189,7 @@ func TestABrokenCredentialAfterA200SendsOneEmail(t *testing.T) {
 			"hg-error", n8n.publishShipped(t, c, "error-workflow.json"), `"path": "received"`, `"path": "`+path+`"`)
 		c.Configure(apiConfig(t, n8n, "retry_safe "+workflow,
 			"triage rules {\ndelays 1s\n}\nalert_interval 1s\nalert email "+mail.URL()+" {\n"+
-				"to ops@example.com\nfrom hookguard@example.com\n}", ""))
+				"to ops@example.com\nfrom hookguard@example.com\n}", "follow off"))
 		c.Reload()
 		sink.failStep(c, failFirst(100, http.StatusUnauthorized))
 

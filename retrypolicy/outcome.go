@@ -110,6 +110,8 @@ func (c Classifier) succeeded(r Response) bool {
 var (
 	expressNotFound = regexp.MustCompile(`<pre>Cannot [A-Z]+ /`)
 	notRegistered   = regexp.MustCompile(`(?s)^The requested webhook ".*" is not registered`)
+	// nothingToReturn are n8n's errors for a run that ended well, but left nothing to answer with.
+	nothingToReturn = []string{"No item to return was found", "No item was found to return", "No binary data was found to return"}
 )
 
 // classifyN8n knows the answers of n8n whose status says the wrong thing.
@@ -120,7 +122,7 @@ func classifyN8n(r Response) (Class, bool) {
 	case http.StatusNotFound:
 		return Unrouted, expressNotFound.Match(r.Body) || notRegistered.MatchString(n8nMessage(r.Body))
 	case http.StatusInternalServerError:
-		return Delivered, n8nMessage(r.Body) == "No item to return was found"
+		return Delivered, slices.Contains(nothingToReturn, n8nMessage(r.Body))
 	case http.StatusServiceUnavailable:
 		return Unavailable, n8nMessage(r.Body) == "Database is not ready!"
 	}

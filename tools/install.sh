@@ -7,6 +7,16 @@ shift
 
 has() { command -v "$1" >/dev/null; }
 
+# Debian keeps Postgres's server programs off PATH.
+link_debian_postgres() {
+	for found in /usr/lib/postgresql/*/bin/"$1"; do
+		if [ -x "$found" ] && ! has "$1"; then
+			mkdir -p "$cache/bin"
+			ln -sf "$found" "$cache/bin/$1"
+		fi
+	done
+}
+
 sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
 updated=
@@ -16,9 +26,11 @@ for program; do
 	redis-server) apt=redis-server brew=redis conda=redis-server ;;
 	prometheus | promtool) apt=prometheus brew=prometheus conda= ;;
 	chromium) apt=chromium brew=chromium conda= ;;
+	initdb | postgres) apt=postgresql brew=postgresql conda=postgresql ;;
 	temporal) apt= brew=temporal conda=temporalio-cli ;;
 	*) echo "install.sh: unknown program $program" >&2 && exit 2 ;;
 	esac
+	link_debian_postgres "$program"
 	has "$program" && continue
 	echo "installing $program" >&2
 
@@ -31,6 +43,7 @@ for program; do
 		if [ "$apt" = prometheus ] && [ -z "$had_prometheus" ] && [ -d /run/systemd/system ]; then
 			$sudo systemctl disable --now prometheus
 		fi
+		link_debian_postgres "$program"
 	elif has brew; then
 		brew install "$brew"
 	elif has micromamba && [ -n "$conda" ]; then

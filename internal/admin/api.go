@@ -108,8 +108,11 @@ type Route struct {
 	Name       string `json:"name"`
 	Configured bool   `json:"configured"`
 	// Pending counts every event that is not yet delivered, dead or discarded.
-	Pending          int64                       `json:"pending"`
-	Delivering       int64                       `json:"delivering"`
+	Pending    int64 `json:"pending"`
+	Delivering int64 `json:"delivering"`
+	// Running counts the events whose executions have not ended, and RunningWaiting those of them that wait.
+	Running          int64                       `json:"running"`
+	RunningWaiting   int64                       `json:"running_waiting"`
 	Spooled          int64                       `json:"spooled"`
 	Held             int64                       `json:"held"`
 	Dead             int64                       `json:"dead"`
@@ -127,7 +130,7 @@ func (a api) routes(r *http.Request) (RouteList, error) {
 	for _, s := range stats {
 		route := Route{
 			Name: s.Name, Configured: s.Configured, Pending: s.Undelivered(), Delivering: s.States[event.Delivering],
-			Spooled: s.Spooled, Held: s.States[event.Held], Causes: s.Causes,
+			Running: s.States[event.Running], RunningWaiting: s.RunningWaiting(), Spooled: s.Spooled, Held: s.States[event.Held], Causes: s.Causes,
 			Dead: s.States[event.Dead], Bytes: s.Bytes, ReplyBytes: s.ReplyBytes, OldestDueSeconds: s.OldestDue.Seconds(), Paused: s.Paused, Breaker: "closed",
 		}
 		if s.BreakerOpen {
@@ -166,7 +169,12 @@ func view(ev *event.Event, err error) (event.View, error) {
 }
 
 func (a api) show(r *http.Request) (event.View, error) {
-	return view(Get(r.Context(), a.engine, r.PathValue("id")))
+	ev, err := Get(r.Context(), a.engine, r.PathValue("id"))
+	shown, err := view(ev, err)
+	if err == nil {
+		shown.Replay = Plan(r.Context(), a.engine, ev)
+	}
+	return shown, err
 }
 
 func (a api) decide(action event.Action) func(*http.Request) (event.View, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -25,15 +26,19 @@ type Remarks struct {
 	Note     string          `json:"note,omitzero"`
 	// Force lets an event be replayed that has run already, itself or as a copy.
 	Force bool `json:"force,omitzero"`
+	// FromTop has a replay send the event again, even if its execution could be resumed.
+	FromTop bool `json:"from_top,omitzero"`
 }
 
 const maxWho, maxNote = 200, 2000
 
 func (r Remarks) decision(action event.Action) (event.Decision, error) {
-	d := event.Decision{Action: action, Who: cmp.Or(r.Who, "admin API"), Category: r.Category, Note: r.Note}
+	d := event.Decision{Action: action, Who: cmp.Or(r.Who, "admin API"), Category: r.Category, Note: r.Note, FromTop: r.FromTop}
 	switch {
 	case action != event.Replay && action != event.Discard && action != event.Approve:
 		return d, badRequest("%q is not an action: use replay, discard or approve", action)
+	case r.FromTop && action != event.Replay:
+		return d, badRequest("from_top goes with a replay")
 	case r.Category != "" && !r.Category.Valid():
 		return d, badRequest("category: %q is not TRANSIENT, LOGIC or UNKNOWN", r.Category)
 	case len(r.Who) > maxWho || len(r.Note) > maxNote:
@@ -61,6 +66,11 @@ func Decide(ctx context.Context, e *engine.Engine, text string, action event.Act
 	if !ok {
 		return nil, store.ErrNotFound
 	}
+	if action == event.Replay && !r.FromTop {
+		if err := checkStart(ctx, e, id); err != nil {
+			return nil, err
+		}
+	}
 	return e.Operator.Decide(ctx, id, d, r.Force)
 }
 
@@ -78,6 +88,8 @@ type BulkResult struct {
 	Done    int  `json:"done"`
 	// Skipped counts, by reason, the events that the action did not apply to.
 	Skipped map[string]int `json:"skipped"`
+	// Starts counts the replays that are done by where they begin.
+	Starts map[event.Start]int `json:"starts,omitzero"`
 	// Next is the cursor to go on from, if the limit or the time ran out.
 	Next string `json:"next,omitzero"`
 }
@@ -123,14 +135,21 @@ func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bul
 			p := &ev.Progress
 			return ev.ReceivedAt.After(asOf) || p.DiedAt.After(asOf) || p.Decision != nil && p.Decision.At.After(asOf)
 		})
-		err := result.apply(events, func(ev *event.Event) error {
+		err := result.apply(events, func(ev *event.Event) (start event.Start, err error) {
 			// Force is only for those listed as delivered, not for one that somebody has replayed since.
 			force := b.Force && ev.State == event.Delivered
-			err := e.Operator.Permit(ev, action, force)
-			if err == nil && !b.DryRun {
+			if err := e.Operator.Permit(ev, d, force); err != nil {
+				return "", err
+			}
+			if d.FromTop {
+				start = event.StartTop
+			} else if action == event.Replay {
+				start = e.Runs.Plan(e.Routes[ev.ID.Route()], ev).Starts
+			}
+			if !b.DryRun {
 				_, err = e.Operator.Decide(ctx, ev.ID, d, force)
 			}
-			return err
+			return start, err
 		})
 		if err != nil || result.Next == "" || b.Limit > 0 && result.Matched >= b.Limit || time.Since(began) > bulkTime {
 			return result, err
@@ -138,7 +157,35 @@ func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bul
 	}
 }
 
-func (r *BulkResult) apply(events []*event.Event, act func(*event.Event) error) error {
+// CountStarts adds to Starts, unless start is "".
+func (r *BulkResult) CountStarts(start event.Start, n int) {
+	if start == "" {
+		return
+	}
+	if r.Starts == nil {
+		r.Starts = map[event.Start]int{}
+	}
+	r.Starts[start] += n
+}
+
+// DescribeStarts says in words where the replays begin.
+func (r *BulkResult) DescribeStarts() (lines []string) {
+	for _, start := range []struct {
+		start event.Start
+		says  string
+	}{
+		{event.StartResume, "Resumed at the failed node, in the workflow's saved draft"},
+		{event.StartTop, "From the top, so that whatever ran before runs again"},
+		{event.StartUnknown, "Resumed if n8n shows a failed execution, and otherwise from the top"},
+	} {
+		if n := r.Starts[start.start]; n > 0 {
+			lines = append(lines, fmt.Sprintf("%s: %d", start.says, n))
+		}
+	}
+	return lines
+}
+
+func (r *BulkResult) apply(events []*event.Event, act func(*event.Event) (event.Start, error)) error {
 	var (
 		workers errgroup.Group
 		mu      sync.Mutex
@@ -147,12 +194,13 @@ func (r *BulkResult) apply(events []*event.Event, act func(*event.Event) error) 
 	r.Matched += len(events)
 	for _, ev := range events {
 		workers.Go(func() error {
-			err := act(ev)
+			start, err := act(ev)
 			mu.Lock()
 			defer mu.Unlock()
 			switch {
 			case err == nil:
 				r.Done++
+				r.CountStarts(start, 1)
 			case store.Answered(err), errors.As(err, new(operator.RefusedError)):
 				r.Skipped[err.Error()]++
 			default:

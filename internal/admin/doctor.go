@@ -14,7 +14,6 @@ import (
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/monitor"
-	"github.com/hookguard/hookguard/internal/n8n"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/upstream"
@@ -87,9 +86,7 @@ func (a api) doctor(r *http.Request) (c Checkup, _ error) {
 			c.checkUpstream(ctx, "upstream of "+name, dialer)
 		}
 	}
-	if e.N8n != nil {
-		c.checkN8n(ctx, e.N8n)
-	}
+	c.checkN8n(ctx, e)
 	if e.Judge != nil {
 		verdict := triage.Assess(ctx, e.Judge, triage.Failure{Source: "doctor", Status: "529", Error: "Overloaded"})
 		var err error
@@ -179,9 +176,4 @@ func (c *Checkup) checkUpstream(ctx context.Context, name string, dialer upstrea
 			return dialer.Dial(ctx, address)
 		})
 	}
-}
-
-func (c *Checkup) checkN8n(ctx context.Context, client *n8n.Client) {
-	c.try(ctx, "n8n API", "the key may list, read and retry executions",
-		"Check the URL, and create a key with the scopes execution:list, execution:read and execution:retry.", client.Check)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/redact"
 )
 
 var actionHelp = map[event.Action]struct{ short, done string }{
@@ -40,16 +41,12 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 				return decideAll(cmd, api, action, bulk)
 			case filtered || len(ids) == 0:
 				return errors.New("give either ids, or a filter such as --route, or --all")
-			case bulk.DryRun:
+			case bulk.DryRun && action != event.Replay:
 				return errors.New("--dry-run goes with a filter")
 			}
 			var errs []error
 			for _, id := range ids {
-				ev, err := call[event.View](api, http.MethodPost, "/events/"+url.PathEscape(id)+"/"+string(action), bulk.Remarks)
-				if err == nil {
-					err = show(cmd, ev, func(w io.Writer) { fmt.Fprintln(w, ev.ID, actionHelp[action].done) })
-				}
-				if err != nil {
+				if err := decideOne(cmd, api, action, id, bulk); err != nil {
 					errs = append(errs, fmt.Errorf("%s: %w", id, err))
 				}
 			}
@@ -65,14 +62,42 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 	flags.BoolVar(&all, "all", false, "Every event that the action applies to")
 	flags.StringVar(&bulk.AsOf, "as-of", admin.Now(), "Leave alone what arrived, died or was decided after this time")
 	flags.Lookup("as-of").DefValue = "now"
-	flags.BoolVar(&bulk.DryRun, "dry-run", false, "Only count")
+	flags.BoolVar(&bulk.DryRun, "dry-run", false, "Only count, or say what a replay would do")
 	flags.StringVar(&bulk.Who, "who", who, "Who decided")
 	flags.StringVar(&bulk.Note, "note", "", "Why")
 	flags.StringVar((*string)(&bulk.Category), "category", "", "What the failure really was: TRANSIENT, LOGIC or UNKNOWN")
 	if action == event.Replay {
 		flags.BoolVar(&bulk.Force, "force", false, "Run a delivered event a second time, or by id one whose copy has run")
+		flags.BoolVar(&bulk.FromTop, "from-top", false, "Run the whole workflow again, and resume nothing")
 	}
 	return cmd
+}
+
+func decideOne(cmd *cobra.Command, api Transport, action event.Action, id string, bulk admin.Bulk) error {
+	if action == event.Replay {
+		ev, err := getEvent(api, id)
+		if err != nil {
+			return err
+		}
+		says := "It can't be replayed."
+		if ev.Replay != nil && bulk.FromTop {
+			says = "A replay starts from the top, as asked."
+		} else if ev.Replay != nil {
+			says = redact.Line(ev.Replay.Says)
+		}
+		if bulk.DryRun {
+			return show(cmd, ev, func(w io.Writer) { fmt.Fprintf(w, "%s: %s\n", ev.ID, says) })
+		}
+		// The refusal of any other says why.
+		if ev.Replay != nil && (bulk.FromTop || !ev.Replay.NeedsFromTop) && (ev.State == event.Dead || bulk.Force) {
+			fmt.Fprintln(cmd.ErrOrStderr(), says)
+		}
+	}
+	ev, err := call[event.View](api, http.MethodPost, "/events/"+url.PathEscape(id)+"/"+string(action), bulk.Remarks)
+	if err != nil {
+		return err
+	}
+	return show(cmd, ev, func(w io.Writer) { fmt.Fprintln(w, ev.ID, actionHelp[action].done) })
 }
 
 // decideAll goes a page at a time, to show its progress.
@@ -91,6 +116,9 @@ func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admi
 		}
 		total.Matched += part.Matched
 		total.Done += part.Done
+		for start, n := range part.Starts {
+			total.CountStarts(start, n)
+		}
 		for reason, n := range part.Skipped {
 			total.Skipped[reason] += n
 		}
@@ -102,6 +130,9 @@ func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admi
 	}
 	err := show(cmd, total, func(w io.Writer) {
 		fmt.Fprintf(w, "%d of %d %s\n", total.Done, total.Matched, verb)
+		for _, line := range total.DescribeStarts() {
+			fmt.Fprintln(w, line)
+		}
 		for reason, n := range total.Skipped {
 			fmt.Fprintf(w, "%d skipped: %s\n", n, reason)
 		}

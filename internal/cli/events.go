@@ -95,6 +95,9 @@ func describe(w io.Writer, ev event.View) {
 	add("Event", string(ev.ID))
 	add("Key", ev.Key)
 	add("State", string(ev.State))
+	if ev.Waiting {
+		add("Run", "waits in n8n")
+	}
 	add("Cause", string(ev.Cause))
 	add("Conflicts with", string(ev.ConflictsWith))
 	add("Damaged", strings.Join(ev.Damaged, ", "))
@@ -111,6 +114,9 @@ func describe(w io.Writer, ev event.View) {
 		add("Verdict", fmt.Sprintf("%s, confidence %g: %s", v.Category, v.Confidence, v.Reason))
 	}
 	add("Tried", ev.Tried)
+	if ev.Replay != nil && ev.State == event.Dead {
+		add("Replay", ev.Replay.Says)
+	}
 	if d := ev.Decision; d != nil {
 		add("Decision", fmt.Sprintf("%s by %s at %s %s %s", d.Action, d.Who, clock(d.At), d.Category, d.Note))
 	}

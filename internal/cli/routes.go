@@ -24,7 +24,7 @@ func statusCommand(target Target) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED"}}, list.StoreFailing
+			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED", "RUNNING"}}, list.StoreFailing
 			for _, r := range list.Routes {
 				state := "running"
 				if !r.Configured {
@@ -33,8 +33,8 @@ func statusCommand(target Target) *cobra.Command {
 					state = "paused"
 				}
 				unwell = unwell || state != "running" || r.Breaker == "open" || r.Dead > 0
-				rows = append(rows, []string{r.Name, state, r.Breaker, fmt.Sprint(r.Pending - r.Held - r.Delivering), fmt.Sprint(r.Delivering),
-					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String(), fmt.Sprint(r.Spooled)})
+				rows = append(rows, []string{r.Name, state, r.Breaker, fmt.Sprint(r.Pending - r.Held - r.Delivering - r.Running), fmt.Sprint(r.Delivering),
+					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String(), fmt.Sprint(r.Spooled), fmt.Sprint(r.Running)})
 			}
 			err = show(cmd, list, func(w io.Writer) {
 				table(w, rows)
@@ -83,7 +83,7 @@ func doctorCommand(target Target) *cobra.Command {
 	var options admin.CheckupOptions
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Checks the store, upstreams, n8n key, model and alert channels",
+		Short: "Checks the store, upstreams, n8n and its workflows, the model and alert channels",
 		Args:  cobra.NoArgs,
 		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, _ []string) error {
 			checkup, err := call[admin.Checkup](api, http.MethodPost, "/doctor", options)

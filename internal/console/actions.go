@@ -53,7 +53,7 @@ func (v visit) confirm(query url.Values) error {
 
 type bulkPage struct {
 	admin.Page
-	admin.BulkResult
+	*admin.BulkResult
 	Action string
 }
 
@@ -67,6 +67,6 @@ func (v visit) bulk(query url.Values, b admin.Bulk, page string) (err error) {
 	if err != nil {
 		return err
 	}
-	render(v, http.StatusOK, page, "Bulk "+action, bulkPage{b.Page, result, action})
+	render(v, http.StatusOK, page, "Bulk "+action, bulkPage{b.Page, &result, action})
 	return nil
 }

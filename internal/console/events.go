@@ -97,12 +97,13 @@ func (v visit) event(id string) error {
 		return err
 	}
 	can := func(action event.Action) bool {
-		return v.engine.Operator.Permit(ev, action, ev.State == event.Delivered) == nil
+		return v.engine.Operator.Permit(ev, event.Decision{Action: action}, ev.State == event.Delivered) == nil
 	}
 	page := eventPage{
 		row: v.row(ev), CanReplay: can(event.Replay), CanDiscard: can(event.Discard), CanApprove: can(event.Approve),
-		Live: ev.State == event.Pending || ev.State == event.Delivering || ev.State == event.Triaging,
+		Live: ev.State == event.Pending || ev.State == event.Delivering || ev.State == event.Triaging || ev.Busy(),
 	}
+	page.Replay = admin.Plan(v.ctx, v.engine, ev)
 	page.Body = page.Request.ReadableBody(maxShown)
 	render(v, http.StatusOK, "event", "Event "+string(ev.ID), page)
 	return nil
@@ -169,5 +170,8 @@ func (v visit) cases() error {
 
 func (v visit) remarks() admin.Remarks {
 	form := v.r.PostForm
-	return admin.Remarks{Who: v.user, Category: triage.Category(form.Get("category")), Note: form.Get("note"), Force: form.Has("force")}
+	return admin.Remarks{
+		Who: v.user, Category: triage.Category(form.Get("category")), Note: form.Get("note"),
+		Force: form.Has("force"), FromTop: form.Has("from_top") && form.Get("action") == string(event.Replay),
+	}
 }

@@ -10,10 +10,10 @@ import (
 
 type routeCard struct {
 	monitor.RouteStats
-	Dead, Held, InFlight int64
-	Hour                 monitor.Traffic
-	Peak                 int64
-	Bars                 []bar
+	Dead, Held, InFlight, Running, Backlog int64
+	Hour                                   monitor.Traffic
+	Peak                                   int64
+	Bars                                   []bar
 }
 
 // bar is one minute of a chart that is 10 units wide for each minute, and chartHeight high.
@@ -40,6 +40,7 @@ func (v visit) overview() error {
 			return err
 		}
 		cards[i] = routeCard{RouteStats: r, Dead: r.States[event.Dead], Held: r.States[event.Held], InFlight: r.States[event.Delivering]}
+		cards[i].Running, cards[i].Backlog = r.States[event.Running], r.Undelivered()-r.States[event.Running]
 		cards[i].draw(series[:])
 	}
 	render(v, http.StatusOK, "overview", "Overview", cards)

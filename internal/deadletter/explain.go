@@ -13,7 +13,7 @@ var explanations = map[retrypolicy.Cause]struct{ what, hint string }{
 	retrypolicy.CauseUnrouted:    {"n8n has no webhook at an event's path", "Publish the workflow, or correct the sender's URL."},
 	retrypolicy.CauseUnavailable: {what: "the upstream was down for longer than max_age"},
 	retrypolicy.CauseThrottled:   {what: "the upstream throttled for longer than max_age"},
-	retrypolicy.CauseInterrupted: {"a run was cut off", "It can't be resumed. A replay of a webhook's event runs it from the start."},
+	retrypolicy.CauseInterrupted: {"a run was cut off", "It can't be resumed. Check how far it got: a replay of a webhook's event runs the whole workflow again."},
 	event.CauseWorkflowFailed:    {what: "an execution failed"},
 	event.CauseConflict: {"an event came with a known key and another body, and was not delivered",
 		"If every event has this key, the sender is passing n8n's own webhookId, which names the Webhook node and not the event: " +

@@ -84,6 +84,8 @@ func (t *Triager) grant(r *route.Route, ev *event.Event, verdict triage.Verdict)
 		return 0, errors.New("the route is not retry_safe")
 	case err != nil:
 		return 0, err
+	case ev.Progress.Run.End == event.EndStopped:
+		return 0, errors.New("a person stopped it in n8n")
 	case r.Policy.AtMostOnce:
 		return 0, errors.New("the route is at_most_once")
 	case r.Reports && (fault.Execution == "" || ev.Cause == retrypolicy.CauseInterrupted):

@@ -28,7 +28,13 @@ type Outcome struct {
 	Problem string
 	// StartOver, which comes alone, gives up on the event's run so far and has it sent again.
 	StartOver bool
+	// UnderWay, with the class Running, means that Execution is the event's own, and can be followed.
+	UnderWay bool
+	// Hopeless means that no further attempt would cure the failure.
+	Hopeless bool
 
+	// early marks n8n's answer to a workflow that it has only started.
+	early bool
 	// reply is nil unless the whole reply is at hand.
 	reply     *event.Reply
 	requestID string
@@ -45,8 +51,9 @@ type Deliverer struct {
 	Client  *worker.Client
 	Senders *Senders
 	Traffic Counter
-	// Resumer may be nil.
-	Resumer Resumer
+	// Resumer and Follower may be nil.
+	Resumer  Resumer
+	Follower Follower
 }
 
 // Attempt tries a leased event once and stores what follows.
@@ -66,16 +73,31 @@ func (d *Deliverer) Attempt(r *route.Route, job store.Job) {
 		d.Client.Save(r, event.StartOver(*ev, now.UTC()))
 		return
 	}
-	d.count(r, o, now.Sub(began))
+	followed := d.leavesRunning(r, o)
+	d.time(r, o, now.Sub(began))
+	if followed {
+		o.Class, o.Problem = retrypolicy.Running, ""
+	}
 	ev.Record(event.Attempt{
 		At: began.UTC(), Via: o.Via, Execution: o.Execution, Outcome: o.Class, Status: o.Status,
 		DurationMS: now.Sub(began).Milliseconds(), RequestID: o.requestID, Error: o.Problem,
 	})
+	if followed {
+		d.Follow(r, ev, o)
+	} else {
+		d.decide(r, ev, o, job.Probe)
+	}
+}
 
-	decision := r.Policy.Decide(&ev.Progress.Round, o.Outcome, now.UTC())
+// decide counts the outcome of the event's last attempt, and stores what follows from it.
+func (d *Deliverer) decide(r *route.Route, ev *event.Event, o Outcome, probe bool) {
+	d.Client.Metrics.Attempts.WithLabelValues(r.Name, string(o.Class)).Inc()
+	decision := r.Policy.Decide(&ev.Progress.Round, o.Outcome, time.Now().UTC())
 	switch {
+	case o.Hopeless:
+		d.giveUp(r, ev, o, event.CauseWorkflowFailed)
 	case decision.Retry:
-		if job.Probe && o.Class == retrypolicy.Unavailable {
+		if probe && o.Class == retrypolicy.Unavailable {
 			// Something must be due for the next probe. The breaker sets the pace.
 			decision.Delay = min(decision.Delay, retrypolicy.DownProbeInterval)
 		}
@@ -105,8 +127,8 @@ func (d *Deliverer) try(r *route.Route, job store.Job, senderWaits bool) Outcome
 	return o
 }
 
-func (d *Deliverer) count(r *route.Route, o Outcome, took time.Duration) {
-	d.Client.Metrics.Attempts.WithLabelValues(r.Name, string(o.Class)).Inc()
+// time notes how the upstream has answered, whatever becomes of a run afterwards.
+func (d *Deliverer) time(r *route.Route, o Outcome, took time.Duration) {
 	if o.Class == retrypolicy.Running {
 		return
 	}
@@ -193,10 +215,15 @@ func (d *Deliverer) Finish(r *route.Route, ev *event.Event, o Outcome) {
 	if line := d.Client.Log.Check(level, "delivered"); line != nil {
 		line.Write(aboutAttempt(ev, o)...)
 	}
+	reply, followed := storable(r, o.reply), ev.State == event.Running
+	if o.reply == nil && ev.Progress.Run.Answered {
+		reply = d.firstAnswer(ev)
+	}
 	for {
 		c := r.Change(event.Deliver(*ev))
-		c.Signal, c.Reply = o.Health, storable(r, o.reply)
-		if _, err := d.Client.Commit(r, c, tell); !errors.Is(err, store.ErrStale) {
+		c.Signal, c.Reply = o.Health, reply
+		// The end of a followed run is found again by the next look.
+		if _, err := d.Client.Commit(r, c, tell); !errors.Is(err, store.ErrStale) || followed {
 			return
 		}
 		current, err := d.Client.Fetch(id, ev.Size, tell)

@@ -30,11 +30,11 @@ func (rc *Receiver) answerCopy(r *route.Route, a Arrival, ev *event.Event, holde
 	if a.Against(&holder.Fingerprint) == idempotency.Duplicate {
 		if holder.Sender == a.Sender {
 			answer.Reply = holder.Reply
-		} else if holder.Reply != nil && !holder.Delivered {
+		} else if holder.Reply != nil && !holder.Accepted() {
 			// An acknowledgement would pass a rejection off as accepted.
 			answer.Reply = &event.Reply{Status: holder.Reply.Status}
 		}
-		if r.APIClients && holder.Reply == nil && !holder.Delivered {
+		if r.APIClients && holder.Reply == nil && !holder.Accepted() {
 			return rc.answerEarlyCopy(r, answer)
 		}
 		return answer, nil

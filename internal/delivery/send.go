@@ -61,6 +61,7 @@ func send(r *route.Route, ev *event.Event, senderWaits bool) Outcome {
 	o := Outcome{
 		Outcome:   r.Classifier.Classify(retrypolicy.Response{Status: reply.Status, Header: reply.Header, Body: body}, time.Now()),
 		requestID: requestID(reply.Header),
+		early:     string(body) == `{"message":"Workflow was started"}`,
 	}
 	if !x.Partial {
 		o.reply = reply

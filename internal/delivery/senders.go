@@ -84,7 +84,7 @@ func (s *Senders) await(ctx context.Context, id event.ID, w *sender, holder func
 		}
 		if !w.local.Load() {
 			limited, cancel := context.WithDeadline(ctx, w.deadline)
-			if h := holder(limited); h != nil && h.Serial == id.Serial() && h.Delivered && !w.local.Load() {
+			if h := holder(limited); h != nil && h.Serial == id.Serial() && h.Accepted() && !w.local.Load() {
 				s.Tell(Answer{Result: Delivered, ID: id, Reply: h.Reply})
 			}
 			cancel()

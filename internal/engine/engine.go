@@ -14,6 +14,7 @@ import (
 	"github.com/hookguard/hookguard/internal/metrics"
 	"github.com/hookguard/hookguard/internal/monitor"
 	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/n8naudit"
 	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/internal/route"
@@ -34,8 +35,12 @@ type Config struct {
 	// N8n may be nil. SafeWorkflows holds the ids of the retry-safe ones.
 	N8n           *n8n.Client
 	SafeWorkflows map[string]bool
-	Alerts        alert.Config
-	Thresholds    monitor.Thresholds
+	// Watch lists the workflows whose failures are looked for. It needs the route of error reports.
+	Watch []string
+	// GuardOf may be nil.
+	GuardOf    n8naudit.GuardOf
+	Alerts     alert.Config
+	Thresholds monitor.Thresholds
 	// Reminders may be nil.
 	Reminders *deadletter.Reminders
 	// ConsoleURL is where alerts link to, or "".
@@ -52,6 +57,7 @@ type Engine struct {
 	Seen     seen.Keys
 	Operator *operator.Operator
 	Monitor  *monitor.Monitor
+	Runs     *n8nrun.Follower
 
 	group *worker.Group
 	// duties run from Start to Stop.
@@ -100,7 +106,10 @@ func New(backends Backends, c Config) *Engine {
 
 func (e *Engine) addWorkers(pool *worker.Pool, alerts *alert.Alerter, main *Backend) {
 	client := pool.Client
-	executions := &n8nrun.Executions{Client: client, Alerts: alerts, N8n: e.N8n, SafeWorkflows: e.SafeWorkflows}
+	executions := &n8nrun.Executions{
+		Client: client, N8n: n8nrun.NewMirror(client, e.N8n), SafeWorkflows: e.SafeWorkflows,
+		API: &n8nrun.Health{Client: client, Alerts: alerts, Patience: e.Thresholds.For},
+	}
 	deliverer := &delivery.Deliverer{Client: client, Senders: &main.senders, Traffic: e.Monitor, Resumer: executions}
 	triager := &deadletter.Triager{
 		Client: client, Senders: &main.senders, Runs: n8nrun.Settler{Executions: executions, Deliverer: deliverer, Routes: e.Routes}, Judge: e.Judge, Gate: e.Gate,
@@ -111,6 +120,12 @@ func (e *Engine) addWorkers(pool *worker.Pool, alerts *alert.Alerter, main *Back
 		event.AttemptTask: deliverer.Attempt, event.TriageTask: triager.Triage, event.AlertTask: notifier.Alert, event.OnFailureTask: notifier.OnFailure,
 	}
 	pool.Damaged = quarantine.Take
+	e.Runs = n8nrun.NewFollower(n8nrun.Follower{Executions: executions, Deliverer: deliverer, Routes: e.Routes, Blind: &main.blind, Damaged: quarantine.Take})
+	deliverer.Follower = e.Runs
+	e.duties = append(e.duties, e.Runs.Run)
+	if e.N8n != nil {
+		e.duties = append(e.duties, n8nrun.Watcher{Executions: executions, Receiver: e.Receiver, Routes: e.Routes, Workflows: e.Watch}.Run)
+	}
 	if main.file != nil {
 		e.duties = append(e.duties, func(ctx context.Context) { quarantine.TakeAll(ctx, main.file.Damage().Events) })
 	}

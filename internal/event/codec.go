@@ -63,9 +63,15 @@ func DecodeStatus(data string) (Status, error) {
 // HolderDeliveredAt is the offset, from 0, of the flag Delivered in a holder's stored form.
 const HolderDeliveredAt = SerialLen + 2*len(idempotency.Digest{})
 
+// holderRunning takes the place of that flag in the holder of a running event. Any reader of the flag takes it for unset.
+const holderRunning = 2
+
 // Encode returns the holder's stored form, which starts with its serial.
 func (h Holder) Encode() []byte {
 	w := append(make(writer, 0, 128), h.Serial...).digest(h.Fingerprint).digest(h.Sender).flag(h.Delivered).flag(h.Reply != nil)
+	if h.Running {
+		w[len(w)-2] = holderRunning
+	}
 	if h.Reply == nil {
 		return w
 	}
@@ -82,6 +88,7 @@ func DecodeHolder(data string) *Holder {
 	case r.err != nil:
 		return &Holder{Serial: h.Serial, Damaged: true}
 	}
+	h.Running = data[HolderDeliveredAt] == holderRunning
 	if r.flag() {
 		h.Reply = &Reply{Status: int(r.number()), Header: r.header(), Body: []byte(r.text())}
 	}

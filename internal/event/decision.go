@@ -25,6 +25,8 @@ type Decision struct {
 	// Category is what the failure really was, if the person said.
 	Category triage.Category `json:"category,omitzero"`
 	Note     string          `json:"note,omitzero"`
+	// FromTop has a replay send the event again, whatever n8n has of its run.
+	FromTop bool `json:"from_top,omitzero"`
 }
 
 // Review is a decision beside what triage had suggested. It outlives its event.

@@ -21,6 +21,7 @@ const (
 	Held       State = "held"
 	Pending    State = "pending"
 	Delivering State = "delivering"
+	Running    State = "running"
 	Triaging   State = "triaging"
 	Delivered  State = "delivered"
 	Dead       State = "dead"
@@ -28,7 +29,7 @@ const (
 )
 
 // States lists every state.
-var States = []State{Held, Pending, Delivering, Triaging, Delivered, Dead, Discarded}
+var States = []State{Held, Pending, Delivering, Running, Triaging, Delivered, Dead, Discarded}
 
 // Finished reports whether the event is kept only as history.
 func (s State) Finished() bool { return s == Delivered || s == Discarded }
@@ -42,7 +43,7 @@ func (s State) Failed() bool { return s == Triaging || s == Dead }
 const (
 	// CauseConflict marks a dead letter that came with another event's key.
 	CauseConflict retrypolicy.Cause = "conflict"
-	// CauseWorkflowFailed marks an error report from n8n.
+	// CauseWorkflowFailed marks an error report from n8n, or a run whose error no retry would cure.
 	CauseWorkflowFailed retrypolicy.Cause = "workflow_failed"
 	// CauseCorrupt marks a dead letter whose stored record was found damaged.
 	CauseCorrupt retrypolicy.Cause = "corrupt"
@@ -182,10 +183,16 @@ type Attempt struct {
 	Error string `json:"error,omitzero"`
 }
 
+// Ended returns when the attempt had its answer.
+func (a Attempt) Ended() time.Time { return a.At.Add(time.Duration(a.DurationMS) * time.Millisecond) }
+
 func (a Attempt) mayHaveRun() bool {
 	if a.Outcome == retrypolicy.Rejected {
 		// Taking a status out of `retry { on }` doesn't make it harmless.
 		return a.Status >= http.StatusInternalServerError || a.Status == http.StatusRequestTimeout
+	}
+	if a.Outcome == retrypolicy.Running || a.Outcome == retrypolicy.Interrupted {
+		return a.Via != Checked
 	}
 	return a.Outcome == retrypolicy.Failed || a.Outcome == retrypolicy.Delivered
 }
@@ -210,6 +217,20 @@ func (e *Event) Record(a Attempt) {
 	e.Unrouted = a.Outcome == retrypolicy.Unrouted
 }
 
+// RecordEnd gives the attempt that left the event running the outcome of its run.
+func (e *Event) RecordEnd(outcome retrypolicy.Class, execution, problem string) {
+	if n := len(e.Progress.Attempts); n > 0 {
+		e.Progress.Attempts = slices.Clone(e.Progress.Attempts)
+		last := &e.Progress.Attempts[n-1]
+		last.Outcome, last.Execution, last.Error = outcome, execution, problem
+	}
+}
+
+// HasAttempt reports whether an attempt is in the event's history.
+func (e *Event) HasAttempt(a Attempt) bool {
+	return slices.ContainsFunc(e.Progress.Attempts, func(known Attempt) bool { return known.At.Equal(a.At) && known.Via == a.Via })
+}
+
 // LastAttempt returns the newest attempt, or the zero value.
 func (e *Event) LastAttempt() Attempt {
 	if len(e.Progress.Attempts) == 0 {
@@ -218,14 +239,22 @@ func (e *Event) LastAttempt() Attempt {
 	return e.Progress.Attempts[len(e.Progress.Attempts)-1]
 }
 
-// LastRunEnded returns when the newest attempt that may have run ended.
-func (e *Event) LastRunEnded() time.Time {
-	for _, a := range slices.Backward(e.Progress.Attempts) {
-		if a.mayHaveRun() {
-			return a.At.Add(time.Duration(a.DurationMS) * time.Millisecond)
+// LastRun returns the newest attempt that may have run, and a time that is not after its start.
+// The two differ for an attempt that was cut off, which is dated by its takeover.
+func (e *Event) LastRun() (last Attempt, since time.Time) {
+	attempts := e.Progress.Attempts
+	for i, a := range slices.Backward(attempts) {
+		switch {
+		case !a.mayHaveRun() || a.Via == Checked:
+		case a.Via != "":
+			return a, a.At
+		case i > 0:
+			return a, attempts[i-1].At
+		default:
+			return a, e.ReceivedAt
 		}
 	}
-	return time.Time{}
+	return Attempt{At: time.Now()}, e.ReceivedAt
 }
 
 // Failure returns all that triage is told of the event.

@@ -20,17 +20,22 @@ type Holder struct {
 	Sender      idempotency.Digest
 
 	Delivered bool
-	// Reply is nil unless the event is finished and its reply is kept.
+	// Running means that the upstream has accepted the event, whose run may yet fail.
+	Running bool
+	// Reply is nil unless the upstream has given its final answer, and that is kept.
 	Reply *Reply
 	// Damaged means that the key is taken, but that nobody can tell by what body, or whether that has run.
 	Damaged bool
 }
 
+// Accepted reports whether the upstream has answered the event with a success.
+func (h Holder) Accepted() bool { return h.Delivered || h.Running }
+
 // Holder returns what the event's key should remember of it.
 func (e *Event) Holder(reply *Reply) Holder {
 	return Holder{
 		Serial: e.ID.Serial(), Fingerprint: e.Fingerprint, Sender: e.Sender,
-		Delivered: e.State == Delivered, Reply: reply,
+		Delivered: e.State == Delivered, Running: e.State == Running, Reply: reply,
 	}
 }
 
@@ -41,7 +46,7 @@ func (e *Event) ReleasedKey() bool {
 
 // WithoutReply returns the holder less its reply. A rejection keeps its status, or its copies would be acknowledged.
 func (h Holder) WithoutReply() Holder {
-	if h.Reply == nil || h.Delivered {
+	if h.Reply == nil || h.Accepted() {
 		h.Reply = nil
 	} else {
 		h.Reply = &Reply{Status: h.Reply.Status}

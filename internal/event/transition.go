@@ -18,6 +18,7 @@ const (
 	report     step = "report"
 	conflict   step = "conflict"
 	start      step = "start"
+	follow     step = "follow"
 	retry      step = "retry"
 	giveUp     step = "give up"
 	reject     step = "reject"
@@ -35,7 +36,7 @@ const (
 	park       step = "park"
 )
 
-var unfinished = []State{Held, Pending, Delivering, Triaging, Dead}
+var unfinished = []State{Held, Pending, Delivering, Running, Triaging, Dead}
 
 // transitions is every change of state that there is. A new event has the state "".
 var transitions = map[step]struct {
@@ -48,8 +49,9 @@ var transitions = map[step]struct {
 	conflict: {[]State{Pending, Held, Triaging}, Dead},
 
 	start:   {[]State{Pending}, Delivering}, // in Redis, admit.lua and lease.lua do this
-	retry:   {[]State{Delivering}, Pending},
-	giveUp:  {[]State{Delivering}, Triaging},
+	follow:  {unfinished, Running},
+	retry:   {[]State{Delivering, Running}, Pending},
+	giveUp:  {[]State{Delivering, Running}, Triaging},
 	reject:  {[]State{Delivering}, Discarded},
 	deliver: {slices.Concat(unfinished, []State{Discarded}), Delivered},
 

@@ -16,7 +16,7 @@ func Decide(e Event, d Decision) Transition {
 	if d.Action == Discard {
 		return take(e, discard, Never)
 	}
-	if e.State == Delivered {
+	if e.State == Delivered || d.FromTop {
 		p.abandonRun(d.At)
 	}
 	e.AttemptCount = 0

@@ -6,10 +6,23 @@ import (
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
-// The transitions here are made by workers that hold the event's lease.
+// The transitions here are made by workers that hold the event's lease, or that follow its run.
 
 // Retry schedules another attempt.
 func Retry(e Event, delay time.Duration) Transition { return take(e, retry, delay) }
+
+// Follow leaves the event to its run, which is under way. As with Deliver, any other state could run it again.
+func Follow(e Event, now time.Time) Transition {
+	run := &e.Progress.Run
+	run.BusySince, run.SeenAt, run.Suspects, run.End = now, now, nil, ""
+	return take(e, follow, Never).withCause("")
+}
+
+// FollowAnswered is Follow for a run that has just answered. The event's key takes the answer, for copies.
+func FollowAnswered(e Event, now time.Time) Transition {
+	e.Progress.Run.Answered = true
+	return Follow(e, now).withKey(ClaimKey)
+}
 
 // StartOver gives up on the event's run so far, and has it sent again.
 func StartOver(e Event, now time.Time) Transition {

@@ -34,6 +34,10 @@ type View struct {
 	Reports       []ID              `json:"reports,omitzero"`
 	ReportOn      ID                `json:"report_on,omitzero"`
 	Request       RequestView       `json:"request"`
+	// Waiting marks a running event whose execution waits.
+	Waiting bool `json:"waiting,omitzero"`
+	// Replay is left for the caller to set.
+	Replay *ReplayPlan `json:"replay,omitzero"`
 }
 
 // RequestView is a request with its credentials masked.
@@ -79,6 +83,7 @@ func (e *Event) View() View {
 			URI: redact.URI(r.URI, e.SecretFields), Headers: redact.Header(r.Header, e.SecretFields),
 		},
 	}
+	v.Waiting = e.State == Running && !e.Busy()
 	if e.State == Pending {
 		v.NextAttemptAt = e.Due
 	}
@@ -92,7 +97,7 @@ func (e *Event) View() View {
 
 // LastError returns what n8n, or else the newest attempt, said went wrong.
 func (v View) LastError() string {
-	if v.State == Delivered {
+	if v.State == Delivered || v.State == Running {
 		return ""
 	}
 	if v.N8n.Error != "" || len(v.Attempts) == 0 {

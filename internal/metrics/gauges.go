@@ -15,6 +15,7 @@ type Reading struct {
 	StoreUp bool
 	Stats   map[string]store.Stats
 	Spooled map[string]int64
+	Stuck   map[string]bool
 }
 
 type gauge struct {
@@ -35,9 +36,12 @@ func one(set bool) float64 {
 
 var (
 	storeUp = prometheus.NewDesc(prefix+"store_up", "Whether the store answered this scrape, and every call of the last few seconds.", nil, nil)
+	stuck   = prometheus.NewDesc(prefix+"stuck", "Whether a run has been under way for longer than stuck_after.", []string{"route"}, nil)
 	spooled = prometheus.NewDesc(prefix+"spooled", "Events in this instance's spool.", []string{"route"}, nil)
 	gauges  = []gauge{
 		routeGauge("pending", "Events that are not yet delivered, dead or discarded.", func(s store.Stats) float64 { return float64(s.Undelivered()) }),
+		routeGauge("running", "Events whose executions in n8n have not ended.", func(s store.Stats) float64 { return float64(s.States[event.Running]) }),
+		routeGauge("running_waiting", "Running events whose executions wait.", func(s store.Stats) float64 { return float64(s.RunningWaiting()) }),
 		routeGauge("held", "Events that wait for approval.", func(s store.Stats) float64 { return float64(s.States[event.Held]) }),
 		routeGauge("dead", "Dead letters.", func(s store.Stats) float64 { return float64(s.States[event.Dead]) }),
 		routeGauge("stored_bytes", "The size of undelivered events and dead letters.", func(s store.Stats) float64 { return float64(s.Bytes) }),
@@ -52,6 +56,7 @@ var (
 func (Gauges) Describe(descs chan<- *prometheus.Desc) {
 	descs <- storeUp
 	descs <- spooled
+	descs <- stuck
 	for _, g := range gauges {
 		descs <- g.desc
 	}
@@ -65,6 +70,7 @@ func (read Gauges) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(spooled, prometheus.GaugeValue, float64(events), route)
 	}
 	for route, stats := range reading.Stats {
+		out <- prometheus.MustNewConstMetric(stuck, prometheus.GaugeValue, one(reading.Stuck[route]), route)
 		for _, g := range gauges {
 			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(stats), route)
 		}

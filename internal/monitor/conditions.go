@@ -116,6 +116,8 @@ func (m *Monitor) checkStore(s survey) {
 	}
 }
 
+const causeStuck = "stuck"
+
 // finding is whether one condition holds on a route, and what its alert says.
 type finding struct {
 	holds             bool
@@ -135,7 +137,11 @@ func (m *Monitor) checkRoutes(routes []RouteStats) {
 	for i, r := range routes {
 		for _, f := range m.findings(r, recent[i]) {
 			a := alert.Alert{Route: r.Name, Cause: f.cause, Title: "Route " + r.Name + ": " + f.what, Hint: f.hint, Link: m.ConsoleURL}
-			m.Memory.conditions.observe(a, f.holds, m.Thresholds.For, m.Client.Log, func() bool {
+			lasting := m.Thresholds.For
+			if f.cause == causeStuck {
+				lasting = 0 // it has lasted for stuck_after
+			}
+			m.Memory.conditions.observe(a, f.holds, lasting, m.Client.Log, func() bool {
 				if !outboxWorks {
 					m.Alerts.SetUnstoredCondition(a, f.holds)
 					return false
@@ -151,7 +157,7 @@ func (m *Monitor) findings(r RouteStats, recent Traffic) []finding {
 	limits, busy, dead := m.Thresholds, recent.Attempts >= minAttempts, r.States[event.Dead]
 	return []finding{
 		{r.BreakerOpen, "breaker_open", "the breaker is open",
-			fmt.Sprintf("The upstream is down or overloaded. %d events are stored and waiting.", r.Undelivered())},
+			fmt.Sprintf("The upstream is down or overloaded. %d events are stored and waiting.", r.Undelivered()-r.States[event.Running])},
 		{dead > m.Routes.OrDefault(r.Name).DeadAlertAt, "dead_letters", "dead letters are past alert_at",
 			fmt.Sprintf("There are %d. Replay or discard them, or the route will fill up.", dead)},
 		{r.Stranded() > 0, "route_not_configured", "it has events, and is no longer configured",
@@ -161,6 +167,8 @@ func (m *Monitor) findings(r RouteStats, recent Traffic) []finding {
 		{busy && recent.Slow*20 > recent.Attempts, "latency", "the upstream is slow",
 			fmt.Sprintf("%d of %d attempts in the last %d minutes took over %s.", recent.Slow, recent.Attempts, recentMinutes, limits.Latency)},
 		{r.Configured && r.OldestDue > limits.BacklogAge, "backlog_age", "the backlog is old",
-			fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency.", r.OldestDue.Round(time.Second))},
+			fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency or max_running.", r.OldestDue.Round(time.Second))},
+		{r.Stuck != "", causeStuck, "a run is stuck",
+			fmt.Sprintf("Event %s has been running for over %s. Check n8n and its workers. To end it, stop its execution in n8n.", r.Stuck, m.Routes.OrDefault(r.Name).StuckAfter)},
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/metrics"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 )
 
@@ -22,6 +23,8 @@ type RouteStats struct {
 	// Spooled counts the events in this instance's spool.
 	Spooled int64
 	store.Stats
+	// Stuck is an event whose run has been under way for longer than stuck_after, or "".
+	Stuck event.ID
 }
 
 // Stranded counts the events that wait on a route that is no longer configured.
@@ -71,6 +74,9 @@ func (m *Monitor) survey(ctx context.Context, names []string, spooled map[string
 			r := m.Routes[name]
 			all[i] = RouteStats{Name: name, Configured: r != nil, Spooled: spooled[name]}
 			all[i].Stats, errs[i] = m.Client.Stats(ctx, name)
+			if r != nil && all[i].Busy > 0 && errs[i] == nil {
+				all[i].Stuck, errs[i] = m.findStuck(ctx, r)
+			}
 			all[i].BreakerOpen = all[i].BreakerOpen && r != nil && r.Limits.Breaker.Threshold > 0
 		})
 	}
@@ -83,6 +89,20 @@ func (m *Monitor) survey(ctx context.Context, names []string, spooled map[string
 		}
 	}
 	return s, err
+}
+
+// stuckSample bounds the events that are read for it. Only one that was replayed or has woken can be old enough and not stuck.
+const stuckSample = 100
+
+func (m *Monitor) findStuck(ctx context.Context, r *route.Route) (event.ID, error) {
+	limit := time.Now().Add(-r.StuckAfter)
+	old, err := m.Client.List(ctx, store.Query{Route: r.Name, State: event.Running, Busy: true, Before: event.FirstSerial(limit), Limit: stuckSample})
+	for _, ev := range slices.Backward(old) {
+		if ev.Busy() && ev.Progress.Run.BusySince.Before(limit) {
+			return ev.ID, nil
+		}
+	}
+	return "", err
 }
 
 // RouteStats describes the configured routes, and any other that has events left.
@@ -109,11 +129,11 @@ func listTimeout(ctx context.Context) time.Duration {
 func (m *Monitor) Gauges() metrics.Reading {
 	ctx, cancel := context.WithTimeout(context.Background(), store.Timeout)
 	defer cancel()
-	reading := metrics.Reading{Stats: map[string]store.Stats{}, Spooled: m.Spooled(ctx)}
+	reading := metrics.Reading{Stats: map[string]store.Stats{}, Stuck: map[string]bool{}, Spooled: m.Spooled(ctx)}
 	routes, err := m.RouteStats(ctx)
 	reading.StoreUp = err == nil && !m.StoreFailing()
 	for _, r := range routes {
-		reading.Stats[r.Name] = r.Stats
+		reading.Stats[r.Name], reading.Stuck[r.Name] = r.Stats, r.Stuck != ""
 	}
 	return reading
 }

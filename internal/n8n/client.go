@@ -1,7 +1,8 @@
-// Package n8n finds and resumes executions through n8n's public API, and reads its error reports.
+// Package n8n speaks n8n's public API: it keeps track of executions, resumes them, and reads workflows and error reports.
 package n8n
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,20 +22,32 @@ import (
 // maxAnswer is how much of an answer is read. What matters in an execution comes early.
 const maxAnswer = 32 << 20
 
+// OldestVersion is the first n8n whose API lists running executions and resumes failed ones.
+const OldestVersion = "1.113"
+
+// DefaultAPIPath is where n8n has its API unless it is told otherwise.
+const DefaultAPIPath = "/api/v1"
+
 var (
 	// ErrNotDone wraps an error after which n8n has provably done nothing.
 	ErrNotDone = errors.New("n8n's API is unavailable")
 	// ErrKeyRefused means the API key is wrong, expired or lacks a scope.
 	ErrKeyRefused = fmt.Errorf("%w: it refused the API key", ErrNotDone)
+	// ErrTooOld means n8n is older than OldestVersion.
+	ErrTooOld = fmt.Errorf("%w: this n8n is older than %s, and can neither list running executions nor resume failed ones", ErrNotDone, OldestVersion)
 	// ErrNotFound means n8n has no such execution.
 	ErrNotFound = errors.New("n8n has no such execution")
+
+	errBadRequest = errors.New("n8n's API gave an unexpected answer, with status 400")
 )
 
 // Client calls one n8n. It is safe for concurrent use.
 type Client struct {
 	base, key string
 	http      *http.Client
-	origins   originCache
+	clock     *clock
+	// awaitTurn comes before each call for a list.
+	awaitTurn func(context.Context) error
 }
 
 // CheckURL reports what is wrong with n8n's address.
@@ -54,42 +67,67 @@ func NewTransport() *http.Transport {
 	return transport
 }
 
-// NewClient returns a client for the n8n at a checked URL.
-func NewClient(base, key string, transport http.RoundTripper) *Client {
+// NewClient returns a client for the n8n at a checked URL, which may end with the API's path.
+func NewClient(base, apiPath, key string, transport http.RoundTripper) *Client {
+	apiPath = "/" + strings.Trim(cmp.Or(apiPath, DefaultAPIPath), "/")
 	return &Client{
-		base: strings.TrimSuffix(strings.TrimRight(base, "/"), "/api/v1") + "/api/v1/executions",
-		key:  key,
+		base: strings.TrimSuffix(strings.TrimRight(base, "/"), apiPath) + apiPath,
+		key:  key, clock: new(clock), awaitTurn: func(context.Context) error { return nil },
 		// A redirect would carry the key to another host.
 		http: &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	}
 }
 
-// call returns a JSON object, and the time by n8n's clock. No error quotes an
-// answer, since executions hold secrets.
-func (c *Client) call(ctx context.Context, method, path, body string) (gjson.Result, time.Time, error) {
+// Paced returns a client that waits for its turn before each call for a list.
+func (c *Client) Paced(awaitTurn func(context.Context) error) *Client {
+	paced := *c
+	paced.awaitTurn = awaitTurn
+	return &paced
+}
+
+// list returns one page, and the cursor of the next or "".
+func (c *Client) list(ctx context.Context, path string, query url.Values, cursor string) (objects []gjson.Result, next string, err error) {
+	if err := c.awaitTurn(ctx); err != nil {
+		return nil, "", fmt.Errorf("%w: no turn to call it: %w", ErrNotDone, err)
+	}
+	if cursor != "" {
+		query.Set("cursor", cursor)
+	}
+	page, err := c.call(ctx, http.MethodGet, path+"?"+query.Encode(), "")
+	if errors.Is(err, ErrNotFound) || err == nil && !page.Get("data").IsArray() {
+		// Taking this for an empty list would pass over what is running.
+		err = errors.New("the n8n URL and api_path do not lead to n8n's public API")
+	}
+	return page.Get("data").Array(), page.Get("nextCursor").Str, err
+}
+
+// call returns a JSON object. No error quotes an answer, since executions hold secrets.
+func (c *Client) call(ctx context.Context, method, path, body string) (gjson.Result, error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	r, err := http.NewRequestWithContext(ctx, method, c.base+path, strings.NewReader(body))
 	if err != nil {
-		return gjson.Result{}, time.Time{}, fmt.Errorf("%w: its URL is malformed", ErrNotDone)
+		return gjson.Result{}, fmt.Errorf("%w: its URL is malformed", ErrNotDone)
 	}
 	r.Header.Set("X-N8N-API-KEY", c.key)
 	if body != "" {
 		r.Header.Set("Content-Type", "application/json")
 	}
+	sent := time.Now()
 	response, err := c.http.Do(r)
 	if err != nil {
 		if err = errors.Unwrap(err); !connected.Load() {
 			err = fmt.Errorf("%w: %w", ErrNotDone, err)
 		}
-		return gjson.Result{}, time.Time{}, err
+		return gjson.Result{}, err
 	}
+	date, _ := http.ParseTime(response.Header.Get("Date"))
+	c.clock.observe(sent, date, time.Now())
 	defer response.Body.Close()
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
 	if err != nil {
-		return gjson.Result{}, time.Time{}, err
+		return gjson.Result{}, err
 	}
-	date, _ := http.ParseTime(response.Header.Get("Date"))
 	object := gjson.ParseBytes(answer)
 	outcome := retrypolicy.Classifier{}.Classify(retrypolicy.Response{Status: response.StatusCode, Header: response.Header, Body: answer}, date)
 	switch status := response.StatusCode; {
@@ -97,36 +135,12 @@ func (c *Client) call(ctx context.Context, method, path, body string) (gjson.Res
 		err = ErrKeyRefused
 	case outcome.Class == retrypolicy.Unavailable, outcome.Class == retrypolicy.Unrouted, status == http.StatusTooManyRequests, status/100 == 3:
 		err = fmt.Errorf("%w: it is starting or out of reach (status %d)", ErrNotDone, status)
+	case status == http.StatusBadRequest && object.IsObject():
+		err = errBadRequest
 	case status == http.StatusNotFound && object.IsObject():
 		err = ErrNotFound
 	case status != http.StatusOK || !object.IsObject():
 		err = fmt.Errorf("n8n's API gave an unexpected answer, with status %d", status)
 	}
-	return object, date, err
-}
-
-// Get returns an execution with its details.
-func (c *Client) Get(ctx context.Context, id string) (Execution, error) {
-	object, _, err := c.call(ctx, http.MethodGet, "/"+url.PathEscape(id)+"?includeData=true", "")
-	return parseExecution(object), err
-}
-
-// Resume runs a failed execution on from its failed node, and returns the new
-// execution once that ends. n8n runs it again for every call.
-func (c *Client) Resume(ctx context.Context, id string, asNowSaved bool) (Execution, error) {
-	object, _, err := c.call(ctx, http.MethodPost, "/"+url.PathEscape(id)+"/retry", fmt.Sprintf(`{"loadWorkflow":%t}`, asNowSaved))
-	return parseExecution(object), err
-}
-
-// Check reports whether the key has the scopes it needs. No execution has the id 0.
-func (c *Client) Check(ctx context.Context) error {
-	if _, _, err := c.call(ctx, http.MethodGet, "?limit=1", ""); err != nil {
-		return err
-	}
-	_, readErr := c.Get(ctx, "0")
-	_, retryErr := c.Resume(ctx, "0", false)
-	if errors.Is(readErr, ErrKeyRefused) || errors.Is(retryErr, ErrKeyRefused) {
-		return ErrKeyRefused
-	}
-	return nil
+	return object, err
 }

@@ -2,8 +2,6 @@ package n8n
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"net/http"
 	"regexp"
 	"slices"
@@ -16,67 +14,92 @@ import (
 	"github.com/hookguard/hookguard/internal/redact"
 )
 
-// The statuses of an execution that decide what follows. Any other has ended
-// where nobody knows: crashed, canceled or unknown.
+// The statuses of an execution. Any other has ended where nobody knows: crashed, canceled or unknown.
 const (
+	StatusNew     = "new"
+	StatusRunning = "running"
+	StatusWaiting = "waiting"
 	StatusSuccess = "success"
 	StatusError   = "error"
+	// StatusGone is not n8n's. It marks an execution that was seen unfinished, and was not kept.
+	StatusGone = "gone"
 )
 
-// Execution is one run of a workflow.
+// ModeWebhook is the mode of an execution that a request has started, be it to a Webhook node or to an app trigger.
+const ModeWebhook = "webhook"
+
+// Execution is one run of a workflow. Its times are by n8n's clock, and any of them may be zero.
 type Execution struct {
 	event.Fault
-	State     string
-	Mode      string
-	RetryOf   string
-	StartedAt time.Time
-	Origin    Origin
-}
+	// Number is its id. n8n counts them up by one as it creates executions.
+	Number  int64
+	State   string
+	Mode    string
+	RetryOf string
+	// CreatedAt is in no list, and StartedAt is zero while the execution waits for a worker.
+	CreatedAt, StartedAt, StoppedAt time.Time
 
-// Origin is the attempt that started an execution, or the zero value.
-type Origin struct {
-	Event   event.ID
-	Attempt int
+	// The rest comes with its data.
+	Trace
+	// End is "" unless it has ended badly.
+	End event.End
+	// Awaited marks a sub-workflow whose caller gets its error.
+	Awaited bool
 }
 
 // Unfinished reports whether the execution may still do something.
 func (x Execution) Unfinished() bool {
-	return x.State == "new" || x.State == "running" || x.State == "waiting"
+	return x.State == StatusNew || x.State == StatusRunning || x.State == StatusWaiting
+}
+
+// Failed reports whether the execution has ended badly, in whatever way.
+func (x Execution) Failed() bool {
+	return !x.Unfinished() && x.State != StatusSuccess && x.State != StatusGone
+}
+
+// Began returns when the execution was created or, failing that, started. It may be zero.
+func (x Execution) Began() time.Time { return cmp.Or(x.CreatedAt, x.StartedAt) }
+
+// beganBefore reports whether the execution surely existed before a time by n8n's clock.
+func (x Execution) beganBefore(t time.Time) bool {
+	return !x.Began().IsZero() && x.Began().Before(t)
 }
 
 func parseExecution(object gjson.Result) Execution {
-	data := object.Get("data")
-	request := triggerItem(data)
 	x := Execution{
-		Fault: parseFault(data.Get("resultData.error"), privateValues(request)...),
-		State: label(object.Get("status")), Mode: label(object.Get("mode")), RetryOf: label(object.Get("retryOf")),
-		StartedAt: object.Get("startedAt").Time(),
+		Number: object.Get("id").Int(),
+		State:  label(object.Get("status")), Mode: label(object.Get("mode")), RetryOf: label(object.Get("retryOf")),
+		CreatedAt: object.Get("createdAt").Time(), StartedAt: object.Get("startedAt").Time(), StoppedAt: object.Get("stoppedAt").Time(),
 	}
 	x.Execution, x.Workflow = label(object.Get("id")), label(object.Get("workflowId"))
-	if data.Exists() {
-		x.WorkflowName = label(object.Get("workflowData.name"))
-		x.Node = cmp.Or(label(data.Get("resultData.lastNodeExecuted")), x.Node)
-	}
-	if id, ok := event.ParseID(label(request.Get("headers.hookguard-event-id"))); ok {
-		x.Origin = Origin{Event: id, Attempt: int(request.Get("headers.hookguard-attempt").Int())}
+	return x
+}
+
+// parseDetails is parseExecution for an answer that has the execution's data.
+func parseDetails(object gjson.Result) Execution {
+	x, data := parseExecution(object), object.Get("data")
+	trigger := findTrigger(data, object.Get("workflowData.nodes"))
+	failure := data.Get("resultData.error")
+	fault := parseFault(failure, trigger.privateValues()...)
+	x.Status, x.Error = fault.Status, fault.Error
+	x.WorkflowName, x.Node = label(object.Get("workflowData.name")), cmp.Or(label(data.Get("resultData.lastNodeExecuted")), fault.Node)
+	x.Trace, x.Awaited = trigger.trace(), data.Get("parentExecution.shouldResume").Bool()
+
+	ranNoNode := !data.Get("resultData.runData.*").Exists() && !object.Get("dataTooLargeToDisplay").Bool()
+	switch {
+	case !x.Failed():
+	case x.State == StatusError && !ranNoNode:
+		x.End = event.EndFailed
+	case x.State == "canceled" && !canceledByN8n.MatchString(failure.Get("name").Str+" "+failure.Get("message").Str):
+		x.End = event.EndStopped
+	default:
+		x.End = event.EndCutOff
 	}
 	return x
 }
 
-// triggerItem returns the request as the Webhook node saw it.
-func triggerItem(data gjson.Result) gjson.Result {
-	trigger := cmp.Or(gjson.Escape(data.Get("executionData.runtimeData.triggerNode.name").Str), "*")
-	// An unfinished or crashed execution has it only on its stack.
-	for _, path := range []string{"resultData.runData." + trigger + ".0", "executionData.nodeExecutionStack.0"} {
-		// A node that takes several methods has an output for each.
-		for _, output := range data.Get(path + ".data.main").Array() {
-			if item := output.Get("0.json"); item.Get("headers").Exists() {
-				return item
-			}
-		}
-	}
-	return gjson.Result{}
-}
+// canceledByN8n tells a timeout or a shutdown from a person's doing.
+var canceledByN8n = regexp.MustCompile(`(?i)time(d )?out|shut(ting )?down`)
 
 // privateValues lists the data of a request, incoming or outgoing, that an error must not quote.
 func privateValues(request gjson.Result) []string {
@@ -117,31 +140,4 @@ func label(value gjson.Result) string {
 		return ""
 	}
 	return strings.Clone(redact.Line(redact.Cut(value.String(), 128)))
-}
-
-var (
-	executionID   = regexp.MustCompile(`^[\w-]+$`)
-	executionPage = regexp.MustCompile(`^https?://[\w.:/-]{1,300}$`)
-)
-
-// ParseReport reads an Error Trigger's payload, in which every field is optional.
-func ParseReport(payload []byte) (event.Fault, error) {
-	if !json.Valid(payload) || !gjson.ParseBytes(payload).IsObject() {
-		return event.Fault{}, errors.New("the body must be the Error Trigger's item, as a JSON object")
-	}
-	report := gjson.ParseBytes(payload)
-	failure := report.Get("execution.error")
-	if !failure.Exists() {
-		failure = report.Get("trigger.error")
-	}
-	fault := parseFault(failure)
-	fault.Node = cmp.Or(label(report.Get("execution.lastNodeExecuted")), fault.Node)
-	fault.Workflow, fault.WorkflowName = label(report.Get("workflow.id")), label(report.Get("workflow.name"))
-	if id := label(report.Get("execution.id")); executionID.MatchString(id) {
-		fault.Execution = id
-	}
-	if page := report.Get("execution.url").Str; executionPage.MatchString(page) {
-		fault.URL = page
-	}
-	return fault, nil
 }

@@ -4,128 +4,150 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"net/http"
-	"net/url"
 	"slices"
-	"strings"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/singleflight"
 )
 
 // Search describes the run to find.
 type Search struct {
-	// Origin is the event, and the first of its attempts that counts.
+	// Origin is the event, and the first of its attempts that counts. Last is its newest attempt.
 	Origin Origin
-	// Root, if known, is the execution that began the run, and saves the search for it.
-	Root string
-	// Since is a time before the run began.
-	Since time.Time
+	Last   int
+	// URI and Items recognise the execution of an app trigger. Items may be nil.
+	URI   string
+	Items func() Items
+	// Since is a time before the run began. The newest attempt went out between Sent and Answered.
+	Since, Sent, Answered time.Time
 }
 
-// clockSlack allows for the clocks of two instances. n8n's own is read from its answers.
-const clockSlack = 30 * time.Second
+// Absence is the error of a search that found nothing. It is an ErrNotFound.
+type Absence struct {
+	// Sure means that n8n's record has no gap, and no execution that could be the event's.
+	Sure bool
+	// Suspect, if set, is an execution that could be, but whose data doesn't tell.
+	Suspect *Execution
+}
+
+func (Absence) Error() string { return ErrNotFound.Error() }
+func (Absence) Unwrap() error { return ErrNotFound }
+
+var errUnsettled = errors.New("n8n has more executions in its queue than have been looked at yet")
+
+// FindRoot returns the newest execution that a request of an event has started.
+func (m *Mirror) FindRoot(ctx context.Context, s Search) (Execution, error) {
+	m.Expect()
+	survey, err := m.Survey(ctx, s.Since)
+	if err != nil {
+		return Execution{}, err
+	}
+	window, absence := survey.Window(s.Sent, s.Answered), Absence{Sure: survey.Whole}
+	var root Execution
+	// One unreadable execution must not hide the others, but it may be the one.
+	var unreadable error
+	for _, listed := range likeliestFirst(survey, window) {
+		x, err := m.Read(ctx, listed)
+		switch {
+		case errors.Is(err, ErrNotDone), ctx.Err() != nil:
+			return Execution{}, cmp.Or(err, ctx.Err())
+		case errors.Is(err, ErrNotFound):
+			absence.Sure = false
+		case err != nil:
+			unreadable = err
+		case s.Origin.Includes(x.Origin) && x.Origin.Attempt >= s.Last:
+			return x, nil
+		case s.Origin.Includes(x.Origin) && x.Number > root.Number:
+			root = x
+		case !x.MayServe(s.URI) || !window.Holds(x):
+		case x.AppTrigger() && s.Items != nil && x.Carries(s.Items()):
+			m.Attribute(x, Origin{s.Origin.Event, s.Last})
+			return x, nil
+		case absence.Suspect == nil || x.Unfinished():
+			absence = Absence{Suspect: &x}
+		}
+	}
+	switch {
+	case unreadable != nil:
+		return Execution{}, unreadable
+	case !survey.Settled:
+		return Execution{}, errUnsettled
+	case root.Execution != "":
+		return root, nil
+	}
+	return Execution{}, absence
+}
+
+// likeliestFirst orders the executions that requests have started, so that the data of successes is rarely read.
+func likeliestFirst(survey *Survey, window Window) []Execution {
+	rank := func(x Execution) (rank int) {
+		if !window.Holds(x) {
+			rank += 3
+		}
+		if x.Unfinished() {
+			rank++
+		} else if !x.Failed() {
+			rank += 2
+		}
+		return rank
+	}
+	all := slices.DeleteFunc(slices.Clone(survey.Executions), func(x Execution) bool { return x.Mode != ModeWebhook || x.State == StatusGone })
+	slices.SortStableFunc(all, func(a, b Execution) int { return rank(a) - rank(b) })
+	return all
+}
 
 const maxRetryDepth = 50
 
-// Newest returns the execution that began a run and, with its details, the one
-// that tells how the run stands after any resumes. It returns ErrNotFound if there is none.
-func (c *Client) Newest(ctx context.Context, s Search) (root string, newest Execution, err error) {
+// Newest returns the execution that tells how a run stands after any resumes, given
+// one of the run that has just been seen. It has its details if it has failed.
+func (m *Mirror) Newest(ctx context.Context, member Execution) (Execution, error) {
 	// An execution that is itself a retry may have siblings that have done its work.
-	for parent, depth := s.Root, 0; parent != "" && depth < maxRetryDepth; depth++ {
-		x, err := c.Get(ctx, parent)
-		if depth > 0 && errors.Is(err, ErrNotFound) {
+	line := []Execution{member}
+	for line[0].RetryOf != "" && len(line) < maxRetryDepth {
+		parent, err := m.Peek(ctx, line[0].RetryOf)
+		if errors.Is(err, ErrNotFound) {
 			break
 		}
 		if err != nil {
-			return "", Execution{}, err
+			return Execution{}, err
 		}
-		s.Root, parent = x.Execution, x.RetryOf
-		if !x.StartedAt.IsZero() {
-			s.Since = x.StartedAt
-		}
+		line = slices.Insert(line, 0, parent)
 	}
-	all, err := c.executionsSince(ctx, s.Since)
+	if len(line) == 1 && !member.Failed() {
+		return member, nil
+	}
+	// A retry comes after the end of what it retries.
+	survey, err := m.Survey(ctx, m.Ended(line[0]))
 	if err != nil {
-		return "", Execution{}, err
+		return Execution{}, err
 	}
-	root = s.Root
-	if root == "" {
-		if root, err = c.findRoot(ctx, all, s.Origin); err != nil {
-			return "", Execution{}, err
+	if !survey.Settled {
+		return Execution{}, errUnsettled
+	}
+	newest := tip(survey.Executions, line)
+	if newest.State == StatusWaiting {
+		if newest, err = m.Peek(ctx, newest.Execution); err != nil {
+			return Execution{}, err
 		}
 	}
-	newest, err = c.Get(ctx, tip(all, root))
-	return root, newest, err
+	if newest.Failed() {
+		return m.Read(ctx, newest)
+	}
+	return newest, nil
 }
 
-// executionsSince lists executions without their data, newest first.
-func (c *Client) executionsSince(ctx context.Context, since time.Time) ([]Execution, error) {
-	found := map[string]Execution{}
-	// n8n lists queued and running executions only when asked for them. The order
-	// follows an execution's life, in which a waiting one runs again.
-	for _, status := range []string{"new", "running", "", "running"} {
-		query := url.Values{"limit": {"250"}, "status": {status}}
-		if status == "" {
-			query = url.Values{"limit": {"250"}, "startedAfter": {since.Add(-clockSlack).UTC().Format(time.RFC3339)}}
-		}
-		for {
-			page, date, err := c.call(ctx, http.MethodGet, "?"+query.Encode(), "")
-			if errors.Is(err, ErrNotFound) || err == nil && !page.Get("data").IsArray() {
-				// Taking this for "no executions" would resend what may be running.
-				err = errors.New("the n8n URL does not lead to n8n's public API")
-			}
-			if err != nil {
-				return nil, err
-			}
-			if behind := time.Since(date); status == "new" && !date.IsZero() && behind > 0 {
-				since = since.Add(-behind)
-			}
-			for _, object := range page.Get("data").Array() {
-				x := parseExecution(object)
-				found[x.Execution] = x
-			}
-			if query.Set("cursor", page.Get("nextCursor").Str); query.Get("cursor") == "" {
-				break
-			}
-		}
-	}
-	return slices.SortedFunc(maps.Values(found), func(a, b Execution) int {
-		return cmp.Or(len(b.Execution)-len(a.Execution), strings.Compare(b.Execution, a.Execution))
-	}), nil
+// Ended returns a local time that is not after the end of an execution.
+func (c *Client) Ended(x Execution) time.Time {
+	return c.clock.local(cmp.Or(x.StoppedAt, x.StartedAt, x.CreatedAt, c.clock.earliest(time.Now())))
 }
 
-func (c *Client) findRoot(ctx context.Context, all []Execution, want Origin) (string, error) {
-	// One unreadable execution must not hide the others, but it may be the one.
-	missing := ErrNotFound
+// tip follows the retries of a line of executions, oldest first, whoever started them.
+// A success or an unfinished one counts for more than a newer failure.
+func tip(newestFirst, line []Execution) (best Execution) {
+	all := slices.Concat(line, newestFirst)
+	slices.SortStableFunc(all, func(a, b Execution) int { return cmp.Compare(a.Number, b.Number) })
+	family := map[string]bool{}
 	for _, x := range all {
-		if x.Mode != "webhook" {
-			continue
-		}
-		origin, err := c.origin(ctx, x)
-		switch {
-		case errors.Is(err, ErrNotDone), ctx.Err() != nil:
-			return "", cmp.Or(err, ctx.Err())
-		case err != nil && !errors.Is(err, ErrNotFound):
-			missing = err
-		}
-		if origin.Event == want.Event && origin.Attempt >= want.Attempt {
-			return x.Execution, nil
-		}
-	}
-	return "", missing
-}
-
-// tip follows a root's retries, whoever started them. A success or an
-// unfinished one counts for more than a newer failure.
-func tip(all []Execution, root string) string {
-	family := map[string]bool{root: true}
-	best := Execution{}
-	best.Execution = root
-	for _, x := range slices.Backward(all) {
-		if !family[x.RetryOf] {
+		inLine := slices.ContainsFunc(line, func(member Execution) bool { return member.Number == x.Number })
+		if family[x.Execution] || !inLine && !family[x.RetryOf] {
 			continue
 		}
 		family[x.Execution] = true
@@ -133,40 +155,5 @@ func tip(all []Execution, root string) string {
 			best = x
 		}
 	}
-	return best.Execution
-}
-
-// originCache spares a storm of failures from each reading all the others' executions.
-type originCache struct {
-	mu      sync.Mutex
-	known   map[string]Origin
-	reading singleflight.Group
-}
-
-const maxOrigins = 100_000
-
-func (c *Client) origin(ctx context.Context, x Execution) (Origin, error) {
-	cache := &c.origins
-	// With the time, because ids start over in a new database.
-	key := x.Execution + x.StartedAt.Format(time.RFC3339Nano)
-	cache.mu.Lock()
-	origin, known := cache.known[key]
-	cache.mu.Unlock()
-	if known {
-		return origin, nil
-	}
-	read, err, _ := cache.reading.Do(key, func() (any, error) {
-		detail, err := c.Get(ctx, x.Execution)
-		if err != nil || detail.Origin.Event == "" && detail.Unfinished() {
-			return Origin{}, err
-		}
-		cache.mu.Lock()
-		defer cache.mu.Unlock()
-		if cache.known == nil || len(cache.known) >= maxOrigins {
-			cache.known = map[string]Origin{}
-		}
-		cache.known[key] = detail.Origin
-		return detail.Origin, nil
-	})
-	return read.(Origin), err
+	return best
 }

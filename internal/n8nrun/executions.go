@@ -1,13 +1,14 @@
-// Package n8nrun ties an event to its execution in n8n: it finds that, resumes it, and matches error reports to it.
+// Package n8nrun ties an event to its execution in n8n: it finds that, follows it, resumes it, and matches error reports to it.
 package n8nrun
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
-	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/n8n"
 	"github.com/hookguard/hookguard/internal/redact"
@@ -21,15 +22,20 @@ const lookupTimeout = time.Minute
 // Executions finds and resumes the executions of events.
 type Executions struct {
 	Client *worker.Client
-	Alerts *alert.Alerter
+	API    *Health
 	// N8n may be nil. SafeWorkflows holds the ids of the retry-safe ones.
-	N8n           *n8n.Client
+	N8n           *n8n.Mirror
 	SafeWorkflows map[string]bool
 }
 
 // RetrySafe reports whether a whole second run of the event does no harm.
 func (xs *Executions) RetrySafe(r *route.Route, ev *event.Event) bool {
 	return r.RetrySafe || xs.SafeWorkflows[ev.Progress.Run.Fault.Workflow]
+}
+
+// Follows reports whether the route's events are followed to the end of their executions.
+func (xs *Executions) Follows(r *route.Route) bool {
+	return xs.N8n != nil && !r.NoResume && !r.NoFollow && !r.Reports
 }
 
 // mayHaveOne reports whether n8n must be asked before anything is sent.
@@ -43,56 +49,86 @@ func (xs *Executions) lookUp(r *route.Route, ev *event.Event) (n8n.Execution, er
 	if xs.N8n == nil || r.Reports && run.Root == "" {
 		return n8n.Execution{}, n8n.ErrNotFound
 	}
-	search := n8n.Search{Origin: n8n.Origin{Event: ev.ID, Attempt: run.AbandonedRuns + 1}, Root: run.Root, Since: run.Since}
-	if search.Since.IsZero() {
-		search.Since = ev.ReceivedAt
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	root, x, err := xs.N8n.Newest(ctx, search)
-	xs.noteLookup(err, ev.Progress.Round.Stalls)
-	if err == nil && r.Reports && !describes(run.Fault, x) {
-		return n8n.Execution{}, n8n.ErrNotFound
-	}
+	x, err := xs.findMember(ctx, r, ev)
 	if err == nil {
-		run.Root = root
+		noteRoot(ev, x)
+		x, err = xs.N8n.Newest(ctx, x)
+	}
+	xs.API.Note(err)
+	switch {
+	case err == nil:
 		noteFault(r, ev, x)
+	case errors.Is(err, n8n.ErrNotFound) && (run.End == "" || run.End == event.EndFailed):
+		run.End = event.EndUnknown
 	}
 	return x, err
 }
 
+// findMember returns some execution of the event's run.
+func (xs *Executions) findMember(ctx context.Context, r *route.Route, ev *event.Event) (n8n.Execution, error) {
+	run := ev.Progress.Run
+	if run.Root == "" {
+		last, sent := ev.LastRun()
+		return xs.N8n.FindRoot(ctx, n8n.Search{
+			Origin: firstOrigin(ev), Last: ev.Progress.PossibleRuns, URI: ev.Request.URI,
+			Items: sync.OnceValue(func() n8n.Items { return itemsOf(r, ev) }),
+			Since: cmp.Or(run.Since, ev.ReceivedAt), Sent: sent, Answered: last.Ended(),
+		})
+	}
+	x, err := xs.peek(ctx, ev, run.Root)
+	if newest := run.Fault.Execution; errors.Is(err, n8n.ErrNotFound) && newest != "" && newest != run.Root {
+		// n8n prunes the oldest first.
+		return xs.peek(ctx, ev, newest)
+	}
+	return x, err
+}
+
+// peek returns an execution that is known to be the event's.
+func (xs *Executions) peek(ctx context.Context, ev *event.Event, id string) (n8n.Execution, error) {
+	x, err := xs.N8n.Peek(ctx, id)
+	if err == nil && !belongs(x, ev) {
+		err = n8n.ErrNotFound
+	}
+	return x, err
+}
+
+// belongs tells an event's execution from one that has its id in another n8n, or in a later database.
+func belongs(x n8n.Execution, ev *event.Event) bool {
+	run := ev.Progress.Run
+	if x.Execution == run.Root && !run.RootCreated.IsZero() && !x.CreatedAt.IsZero() && !x.CreatedAt.Equal(run.RootCreated) {
+		return false
+	}
+	return describes(run.Fault, x)
+}
+
+// firstOrigin returns the first of the event's attempts that still counts.
+func firstOrigin(ev *event.Event) n8n.Origin {
+	return n8n.Origin{Event: ev.ID, Attempt: ev.Progress.Run.AbandonedRuns + 1}
+}
+
+func itemsOf(r *route.Route, ev *event.Event) n8n.Items {
+	body, _ := idempotency.Decompress(ev.Request.Header.Get("Content-Encoding"), ev.Body, r.MaxBody) // no body has no items
+	return n8n.ItemsOf(body)
+}
+
+func noteRoot(ev *event.Event, x n8n.Execution) {
+	if run := &ev.Progress.Run; run.Root == "" {
+		run.Root, run.RootCreated, run.Suspects = x.Execution, x.CreatedAt, nil
+	}
+}
+
+// noteFault needs the event's body if the execution has an error.
 func noteFault(r *route.Route, ev *event.Event, x n8n.Execution) {
-	fault := x.Fault
+	run, fault := &ev.Progress.Run, x.Fault
 	switch {
 	case r.Reports:
-		fault.Error = cmp.Or(fault.Error, ev.Progress.Run.Fault.Error)
+		fault.Error = cmp.Or(fault.Error, run.Fault.Error)
 	case fault.Error != "":
 		// n8n's copy of the request lacks binary bodies, and doesn't tell which headers are secret.
 		fault.Error = redact.Text(fault.Error, r.PrivateValues(ev)...)
 	}
-	ev.Progress.Run.Fault = fault
-}
-
-// stallsBeforeAlert is about two minutes of the default backoff, which a restart of n8n doesn't fill.
-const stallsBeforeAlert = 8
-
-// noteLookup alerts while n8n's API can't be used, since no retry goes out then.
-func (xs *Executions) noteLookup(err error, stalls int) {
-	worked, refused := err == nil || errors.Is(err, n8n.ErrNotFound), errors.Is(err, n8n.ErrKeyRefused)
-	const waiting = "Retries of events that may have run are waiting. "
-	if worked || refused {
-		xs.setCondition(refused, alert.Alert{
-			Cause: "n8n_key_refused", Title: "n8n refuses hookguard's API key",
-			Hint: waiting + "Give the key the scopes execution:list, execution:read and execution:retry.",
-		})
-	}
-	if worked || !refused && stalls >= stallsBeforeAlert {
-		xs.setCondition(!worked, alert.Alert{
-			Cause: "n8n_api_failing", Title: "n8n's API keeps failing", Hint: waiting + "Check n8n, and the URL in the n8n option.",
-		})
-	}
-}
-
-func (xs *Executions) setCondition(active bool, a alert.Alert) {
-	_ = xs.Client.Call("", func(ctx context.Context) error { return xs.Alerts.SetCondition(ctx, a, active) }) // the next lookup tries again
+	fault.WorkflowName = cmp.Or(fault.WorkflowName, run.Fault.WorkflowName)
+	run.Fault, run.End = fault, x.End
 }

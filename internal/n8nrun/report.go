@@ -17,10 +17,13 @@ import (
 	"github.com/hookguard/hookguard/internal/worker"
 )
 
+// ReportRoute is the name of the route that NewReportRoute returns.
+const ReportRoute = "n8n-errors"
+
 // NewReportRoute returns the route whose events are n8n's error reports. An
 // attempt on it can only resume the execution that failed.
 func NewReportRoute() *route.Route {
-	r := route.New("n8n-errors")
+	r := route.New(ReportRoute)
 	r.Reports, r.KeepKeys, r.Policy.Attempts, r.Limits.Breaker.Threshold = true, true, 1, 0
 	return r
 }
@@ -51,8 +54,8 @@ func (s Settler) matchReport(r *route.Route, report *event.Event) bool {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	x, err := s.N8n.Get(ctx, report.Progress.Run.Root)
-	s.noteLookup(err, 0)
+	x, err := s.read(ctx, report.Progress.Run.Root)
+	s.API.Note(err)
 	var owner event.ID
 	if err == nil && describes(report.Progress.Run.Fault, x) {
 		owner, err = s.ownerOf(ctx, x)
@@ -67,6 +70,14 @@ func (s Settler) matchReport(r *route.Route, report *event.Event) bool {
 	return s.followOwner(ctx, r, report, x, owner)
 }
 
+func (s Settler) read(ctx context.Context, id string) (n8n.Execution, error) {
+	x, err := s.N8n.Peek(ctx, id)
+	if err != nil {
+		return x, err
+	}
+	return s.N8n.Read(ctx, x)
+}
+
 // describes reports whether a report is about x, and not about the execution
 // that had its id in another n8n or an earlier database.
 func describes(report event.Fault, x n8n.Execution) bool {
@@ -78,7 +89,7 @@ func (s Settler) ownerOf(ctx context.Context, x n8n.Execution) (event.ID, error)
 	if x.RetryOf == "" {
 		return x.Origin.Event, nil
 	}
-	parent, err := s.N8n.Get(ctx, x.RetryOf)
+	parent, err := s.N8n.Peek(ctx, x.RetryOf)
 	if err != nil {
 		return "", err
 	}
@@ -123,15 +134,15 @@ func (s Settler) attach(ctx context.Context, dead, report *event.Event) bool {
 // dropIfOvertaken drops a report on a delivered event that has run again since.
 // If that run failed too, it has a report of its own.
 func (s Settler) dropIfOvertaken(ctx context.Context, r *route.Route, report *event.Event, x n8n.Execution, id event.ID) bool {
-	search := n8n.Search{Origin: n8n.Origin{Event: id, Attempt: x.Origin.Attempt + 1}, Since: x.StartedAt}
-	var newest n8n.Execution
-	err := n8n.ErrNotFound
-	if x.Origin.Event == id {
-		_, newest, err = s.N8n.Newest(ctx, search)
-	}
-	if errors.Is(err, n8n.ErrNotFound) {
-		search.Root = x.Execution
-		_, newest, err = s.N8n.Newest(ctx, search)
+	newest, err := s.N8n.Newest(ctx, x)
+	if err == nil && newest.Execution == x.Execution && x.Origin.Event == id {
+		var resent n8n.Execution
+		later := n8n.Search{Origin: n8n.Origin{Event: id, Attempt: x.Origin.Attempt + 1}, Since: s.N8n.Ended(x), Sent: s.N8n.Ended(x), Answered: time.Now()}
+		if resent, err = s.N8n.FindRoot(ctx, later); err == nil {
+			newest = resent
+		} else if errors.Is(err, n8n.ErrNotFound) {
+			err = nil
+		}
 	}
 	switch {
 	case err != nil && time.Since(report.ReceivedAt) < reportPatience, err == nil && newest.Unfinished():

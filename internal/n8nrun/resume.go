@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hookguard/hookguard/idempotency"
-	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/n8n"
@@ -19,12 +18,11 @@ import (
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker"
 	"github.com/hookguard/hookguard/retrypolicy"
+	"github.com/hookguard/hookguard/triage"
 )
 
 const (
-	// saveGrace is how long n8n gets to save an execution before its absence is believed.
-	saveGrace = 3 * time.Second
-	// resumeGrace is the same for a resume that got no answer, where giving up troubles a person.
+	// resumeGrace is how long n8n gets to show the execution of a resume that got no answer.
 	resumeGrace = 15 * time.Second
 	// markTTL outlasts the 14 days for which n8n keeps executions by default.
 	markTTL = 90 * 24 * time.Hour
@@ -43,47 +41,75 @@ func (xs *Executions) Resume(r *route.Route, ev *event.Event) (delivery.Outcome,
 // carryOn does what the state of the event's newest execution calls for.
 func (xs *Executions) carryOn(r *route.Route, ev *event.Event) (delivery.Outcome, bool) {
 	// What n8n shows is as old as the question, however long the search then takes.
-	asked := time.Now()
+	asked, promised := time.Now(), ev.Progress.Run.ByPerson && resumable(ev)
 	x, err := xs.lookUp(r, ev)
 	switch {
+	case errors.Is(err, n8n.ErrNotFound) && promised:
+		return checked(retrypolicy.Interrupted, fmt.Sprintf("n8n no longer has execution %s, so nothing was resumed", ev.Progress.Run.Fault.Execution)), true
 	case errors.Is(err, n8n.ErrNotFound):
-		return withoutExecution(r, ev, asked)
+		absence, _ := errors.AsType[n8n.Absence](err)
+		return xs.withoutExecution(r, ev, absence, asked)
 	case err != nil:
 		return checked(retrypolicy.Unavailable, redact.Text(err.Error())), true
 	case x.State == n8n.StatusSuccess:
 		return checked(retrypolicy.Delivered, ""), true
 	case x.Unfinished():
-		return checked(retrypolicy.Running, fmt.Sprintf("execution %s is %s", x.Execution, x.State)), true
-	case x.State == n8n.StatusError:
-		return xs.resumeOnce(r, ev, x, asked), true
+		o := checked(retrypolicy.Running, fmt.Sprintf("execution %s is %s", x.Execution, x.State))
+		o.UnderWay = true
+		return o, true
+	case x.State == n8n.StatusGone:
+		return xs.interrupted(r, ev, fmt.Sprintf("execution %s was a resume, and n8n has not kept it", x.Execution)), true
+	case x.End != event.EndFailed && promised:
+		return checked(retrypolicy.Interrupted, describeEnd(x)), true
+	case x.End != event.EndFailed:
+		return xs.interrupted(r, ev, describeEnd(x)), true
+	case xs.hopeless(r, ev) && !ev.Progress.Run.ByPerson && ev.Progress.TriageRetries == 0:
+		o := checked(retrypolicy.Interrupted, describeEnd(x))
+		o.Hopeless = true
+		return o, true
 	}
-	return xs.interrupted(r, ev, fmt.Sprintf("execution %s is %s, and can't be resumed", x.Execution, x.State)), true
+	return xs.resumeOnce(r, ev, x, asked, promised), true
 }
 
 func checked(class retrypolicy.Class, problem string) delivery.Outcome {
 	return delivery.Outcome{Outcome: retrypolicy.Outcome{Class: class}, Via: event.Checked, Problem: problem}
 }
 
-func withoutExecution(r *route.Route, ev *event.Event, asked time.Time) (delivery.Outcome, bool) {
-	switch wait := saveGrace - asked.Sub(ev.LastRunEnded()); {
-	case r.Reports:
-		return checked(retrypolicy.Interrupted, "n8n has no such execution to resume"), true
-	case ev.Progress.Run.Root != "":
-		return delivery.Outcome{StartOver: true}, true
-	case wait > 0:
-		o := checked(retrypolicy.Running, "n8n shows no execution yet")
-		o.RetryAfter = wait
-		return o, true
+func describeEnd(x n8n.Execution) string {
+	switch {
+	case x.End == event.EndStopped:
+		return fmt.Sprintf("a person stopped execution %s in n8n", x.Execution)
+	case x.End == event.EndCutOff && x.State == n8n.StatusError:
+		return fmt.Sprintf("execution %s failed with no data to resume from, as when its worker dies", x.Execution)
+	case x.End == event.EndCutOff:
+		return fmt.Sprintf("execution %s is %s, and can't be resumed", x.Execution, x.State)
 	}
-	return delivery.Outcome{}, false
+	return fmt.Sprintf("execution %s ended with status %s", x.Execution, x.State)
+}
+
+// sureOfLogic is the confidence from which the built-in rules spare an event its resumes.
+const sureOfLogic = 0.8
+
+var builtInRules, _ = triage.NewRules() // only a custom rule can be wrong
+
+// hopeless reports whether the event's failure is one that another resume would only repeat.
+func (xs *Executions) hopeless(r *route.Route, ev *event.Event) bool {
+	fault := ev.Progress.Run.Fault
+	verdict := triage.Assess(context.Background(), builtInRules, triage.Failure{Status: fault.Status, Error: fault.Error})
+	return xs.Follows(r) && ev.Progress.Run.End == event.EndFailed && verdict.Category == triage.Logic && verdict.Confidence >= sureOfLogic
 }
 
 // interrupted is for a run that stopped at a step nobody knows.
 func (xs *Executions) interrupted(r *route.Route, ev *event.Event, problem string) delivery.Outcome {
-	if !r.Reports && (ev.Progress.Run.ByPerson || xs.RetrySafe(r, ev)) {
+	if !r.Reports && (ev.Progress.Run.ByPerson || xs.mayResend(r, ev)) {
 		return delivery.Outcome{StartOver: true}
 	}
 	return checked(retrypolicy.Interrupted, problem)
+}
+
+// mayResend reports whether a run that can't be resumed may start over without a person's word.
+func (xs *Executions) mayResend(r *route.Route, ev *event.Event) bool {
+	return xs.RetrySafe(r, ev) && ev.Progress.Run.End != event.EndStopped
 }
 
 // mark records that an execution's one resume has been spent.
@@ -111,26 +137,26 @@ func (xs *Executions) swapMark(ev *event.Event, x n8n.Execution, from, to string
 	return stored
 }
 
-func (xs *Executions) resumeOnce(r *route.Route, ev *event.Event, x n8n.Execution, asked time.Time) delivery.Outcome {
+func (xs *Executions) resumeOnce(r *route.Route, ev *event.Event, x n8n.Execution, asked time.Time, promised bool) delivery.Outcome {
 	encoded, _ := json.Marshal(mark{Owner: ev.ID, Token: event.NewToken(), At: time.Now()})
 	mine := string(encoded)
 	if stored := xs.swapMark(ev, x, "", mine); stored != mine {
 		if asked.Sub(parseMark(stored).At) < resumeGrace {
 			return checked(retrypolicy.Running, fmt.Sprintf("execution %s was resumed, and n8n shows no result yet", x.Execution))
 		}
-		return xs.interrupted(r, ev, fmt.Sprintf("execution %s was resumed before, and n8n shows no result", x.Execution))
+		problem := fmt.Sprintf("execution %s was resumed before, and n8n shows no result", x.Execution)
+		ev.Progress.Run.End = event.EndUnknown
+		if promised {
+			return checked(retrypolicy.Interrupted, problem)
+		}
+		return xs.interrupted(r, ev, problem)
 	}
 
 	xs.Client.Log.Info("resuming", worker.About(ev, zap.String("execution_id", x.Execution))...)
 	ctx, cancel := r.WithTimeout()
 	defer cancel()
 	resumed, err := xs.N8n.Resume(ctx, x.Execution, ev.Progress.Run.ByPerson)
-	if refused := errors.Is(err, n8n.ErrKeyRefused); refused || err == nil {
-		xs.setCondition(refused, alert.Alert{
-			Cause: "n8n_resume_refused", Title: "n8n refuses to resume executions with hookguard's API key",
-			Hint: "Retries are waiting. Give the key the scope execution:retry.",
-		})
-	}
+	xs.API.NoteResume(err)
 	o := delivery.Outcome{Outcome: retrypolicy.Outcome{Class: retrypolicy.Failed}, Via: event.Resumed}
 	switch {
 	case errors.Is(err, n8n.ErrNotDone):
@@ -142,12 +168,12 @@ func (xs *Executions) resumeOnce(r *route.Route, ev *event.Event, x n8n.Executio
 	case resumed.State == n8n.StatusSuccess:
 		o.Class = retrypolicy.Delivered
 	case resumed.Unfinished():
-		o.Class = retrypolicy.Running
+		o.Class, o.UnderWay = retrypolicy.Running, true
 	}
 	noteFault(r, ev, resumed)
-	o.Health = retrypolicy.Healthy
+	o.Health, o.Hopeless = retrypolicy.Healthy, xs.hopeless(r, ev)
 	if o.Class != retrypolicy.Delivered {
-		o.Problem = fmt.Sprintf("execution %s ended with status %s", resumed.Execution, resumed.State)
+		o.Problem = describeEnd(resumed)
 	}
 	return o
 }

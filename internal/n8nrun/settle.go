@@ -36,6 +36,9 @@ func (s Settler) hasRecovered(r *route.Route, ev *event.Event) bool {
 	case x.State == n8n.StatusSuccess:
 		ev.Record(event.Attempt{At: began, Via: event.Checked, Outcome: retrypolicy.Delivered, Execution: x.Execution})
 		s.Deliverer.Finish(r, ev, checked(retrypolicy.Delivered, ""))
+	case x.Unfinished() && s.Follows(r):
+		ev.Record(event.Attempt{At: began, Via: event.Checked, Outcome: retrypolicy.Running, Execution: x.Execution})
+		s.Deliverer.Follow(r, ev, checked(retrypolicy.Running, ""))
 	case x.Unfinished() && time.Since(ev.Progress.Round.Since) < r.Policy.MaxAge:
 		s.putOff(r, ev)
 	default:

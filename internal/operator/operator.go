@@ -44,8 +44,8 @@ var appliesTo = map[event.Action]string{
 
 // Permit returns why an action doesn't apply, or nil. Force lets an event run
 // that has run already, itself or as a copy, and lets a half-moved one be decided.
-func (o *Operator) Permit(ev *event.Event, action event.Action, force bool) error {
-	r := o.Routes[ev.ID.Route()]
+func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
+	r, action := o.Routes[ev.ID.Route()], d.Action
 	switch {
 	case ev.HalfMoved() && !force:
 		return RefusedError("the event is half moved from the file store: let the move finish, or if the file is gone use force")
@@ -53,6 +53,8 @@ func (o *Operator) Permit(ev *event.Event, action event.Action, force bool) erro
 		return RefusedError("the event's route is not configured, so it has nowhere to go")
 	case r == nil && !ev.State.Finished():
 		return nil
+	case ev.State == event.Running:
+		return RefusedError("the event is running: to end it, stop its execution in n8n")
 	case !ev.State.Allows(action):
 		return RefusedError(fmt.Sprintf("the event is %s, and only %s", ev.State, appliesTo[action]))
 	case action == event.Discard:
@@ -63,6 +65,8 @@ func (o *Operator) Permit(ev *event.Event, action event.Action, force bool) erro
 		return nil
 	case r.Reports && (!o.CanResume || ev.Progress.Run.Root == "" || ev.State == event.Delivered):
 		return RefusedError("an error report is replayed by resuming its failed execution, which needs one, and the n8n option")
+	case r.Reports && d.FromTop:
+		return RefusedError("an error report has no request to send again: run its workflow in n8n")
 	case ev.State == event.Delivered && !force:
 		return RefusedError("the event was delivered: running it a second time takes force")
 	case ev.Superseded && !force:
@@ -81,7 +85,7 @@ func (o *Operator) Decide(ctx context.Context, id event.ID, d event.Decision, fo
 		if err != nil || ev.Progress.LastAction == action {
 			return ev, err
 		}
-		if err := o.Permit(ev, d.Action, force); err != nil {
+		if err := o.Permit(ev, d, force); err != nil {
 			return nil, err
 		}
 		ev.Progress.LastAction = action

@@ -16,7 +16,7 @@ func TestWhichActionsApply(t *testing.T) {
 	o := Operator{Routes: route.Table{"r": route.New("r")}}
 	permitted := func(o Operator, ev *event.Event, force bool) (actions []event.Action) {
 		for _, action := range []event.Action{event.Replay, event.Approve, event.Discard} {
-			if o.Permit(ev, action, force) == nil {
+			if o.Permit(ev, event.Decision{Action: action}, force) == nil {
 				actions = append(actions, action)
 			}
 		}

@@ -50,6 +50,10 @@ type Route struct {
 	RetrySafe bool
 	// NoResume means the upstream is not the configured n8n.
 	NoResume bool
+	// NoFollow takes a 2xx for the end of the run.
+	NoFollow bool
+	// StuckAfter is how long a followed run may be under way before people are told.
+	StuckAfter time.Duration
 	// Reports marks the route whose events are n8n's error reports.
 	Reports bool
 	// KeepKeys lets an event keep its key even if it fails without having run.
@@ -76,6 +80,7 @@ func New(name string) *Route {
 		MaxReply:    64 << 10,
 		Policy:      retrypolicy.Default(),
 		DeadAlertAt: 1000,
+		StuckAfter:  time.Hour,
 		Limits: store.Limits{
 			Lease:      30 * time.Second,
 			MaxPending: 100_000, MaxBytes: 1 << 30, MaxDead: 10_000,

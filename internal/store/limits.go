@@ -17,6 +17,8 @@ type Limits struct {
 	// ReplyBytes limits the replies that are kept for copies. Past it the oldest go, and their keys stay.
 	ReplyBytes  int64
 	Concurrency int
+	// MaxRunning, unless it is 0, limits the attempts in flight together with the busy events.
+	MaxRunning int
 	// StartEvery is the least time between the starts of two attempts.
 	StartEvery time.Duration
 	Breaker    retrypolicy.Breaker

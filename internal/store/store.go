@@ -101,7 +101,7 @@ type Admitted struct {
 // PerTask is a number for each kind of task.
 type PerTask [event.Tasks]int
 
-// Want asks for work. Only attempts are subject to the route's pause, breaker, rate and concurrency.
+// Want asks for work. Only attempts are subject to the route's pause, breaker, rate, concurrency and max_running.
 type Want struct {
 	Route string
 	// Token becomes the token of every event in the batch.
@@ -138,6 +138,8 @@ type Query struct {
 	State event.State
 	Cause retrypolicy.Cause
 	Key   string
+	// Busy narrows the state Running. See event.Event.Busy.
+	Busy bool
 	// From and Before bound the serials, where not empty. From is inclusive.
 	From, Before string
 	Limit        int
@@ -147,6 +149,8 @@ type Query struct {
 type Stats struct {
 	States map[event.State]int64
 	Causes map[retrypolicy.Cause]int64
+	// Busy counts the running events whose executions are not waiting.
+	Busy int64
 	// Bytes counts against Limits.MaxBytes, and ReplyBytes against Limits.ReplyBytes.
 	Bytes, ReplyBytes int64
 	// OldestDue is how long the longest due event has waited for its attempt.
@@ -154,6 +158,9 @@ type Stats struct {
 	Paused      bool
 	BreakerOpen bool
 }
+
+// RunningWaiting counts the running events whose executions wait.
+func (s Stats) RunningWaiting() int64 { return s.States[event.Running] - s.Busy }
 
 // Undelivered counts the events that are neither finished nor dead.
 func (s Stats) Undelivered() (events int64) {

@@ -18,7 +18,18 @@ type Event struct {
 	NextAttemptAt time.Time `json:"next_attempt_at"`
 	Attempts      []Attempt `json:"attempts"`
 	Verdict       *Verdict  `json:"verdict"`
-	Request       struct {
+	Waiting       bool      `json:"waiting"`
+	N8n           struct {
+		Execution string `json:"execution_id"`
+		Workflow  string `json:"workflow_id"`
+		Node      string `json:"node"`
+		Error     string `json:"error"`
+	} `json:"n8n"`
+	Replay struct {
+		Starts string `json:"starts"`
+		Says   string `json:"says"`
+	} `json:"replay"`
+	Request struct {
 		Method     string      `json:"method"`
 		Host       string      `json:"host"`
 		URI        string      `json:"uri"`
@@ -31,6 +42,7 @@ type Event struct {
 // Attempt is one try at delivering an [Event].
 type Attempt struct {
 	At         time.Time `json:"at"`
+	Via        string    `json:"via"`
 	Outcome    string    `json:"outcome"`
 	Status     int       `json:"status"`
 	DurationMS float64   `json:"duration_ms"`
@@ -49,6 +61,7 @@ type Verdict struct {
 type Route struct {
 	Name    string `json:"name"`
 	Pending int    `json:"pending"`
+	Running int    `json:"running"`
 	Dead    int    `json:"dead"`
 }
 

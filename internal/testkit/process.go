@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"os/exec"
 	"regexp"
@@ -53,7 +54,8 @@ type Process struct {
 func Spawn(t testing.TB, cmd *exec.Cmd, out *Output) *Process {
 	t.Helper()
 	cmd.Stdout, cmd.Stderr = out, out
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Setpgid = true
 	cmd.WaitDelay = time.Second
 	must(t, cmd.Start())
 	out.watched.Do(func() { t.Cleanup(func() { out.logIfFailed(t, cmd) }) })

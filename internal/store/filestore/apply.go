@@ -62,7 +62,7 @@ func (a applier) apply() (store.Applied, error) {
 	if a.encoded.Review != nil {
 		a.keepReview(a.encoded.Review)
 	}
-	if e.State == event.Delivered {
+	if e.State == event.Delivered || e.State == event.Running {
 		a.rememberPath(string(e.Path[:]))
 	}
 	if forget || e.State.Finished() && (a.limits.History == 0 || old.Size > a.limits.HistoryBytes) {
@@ -80,7 +80,7 @@ func (a applier) apply() (store.Applied, error) {
 }
 
 func (a applier) successor(old record) record {
-	rec := record{Status: a.change.Event.Status, serial: old.serial, task: a.change.Event.Task(), copied: old.copied}
+	rec := record{Status: a.change.Event.Status, serial: old.serial, task: a.change.Event.Task(), copied: old.copied, busy: a.change.Event.Busy()}
 	rec.Size, rec.Superseded, rec.Due = old.Size, old.Superseded, time.Time{}
 	switch {
 	case rec.State.Finished():

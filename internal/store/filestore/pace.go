@@ -7,7 +7,7 @@ import (
 	"github.com/hookguard/hookguard/internal/store"
 )
 
-// pace says when a route may start an attempt: by its pause, breaker, rate and concurrency.
+// pace says when a route may start an attempt: by its pause, breaker, rate, concurrency and max_running.
 type pace struct {
 	*route
 	limits store.Limits
@@ -19,7 +19,11 @@ func (p pace) freeWorkers() int {
 	if p.meta.Paused || p.breakerOpen() && p.meta.Probe != "" {
 		return 0
 	}
-	return p.limits.Concurrency - int(p.meta.States[event.Delivering])
+	room := p.limits.Concurrency
+	if p.limits.MaxRunning > 0 {
+		room = min(room, p.limits.MaxRunning-int(p.meta.Busy))
+	}
+	return room - int(p.meta.States[event.Delivering])
 }
 
 // nextStart counts from the last start, so that a changed rate applies at once.

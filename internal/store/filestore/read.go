@@ -47,6 +47,8 @@ func (s *Store) List(ctx context.Context, q store.Query) ([]*event.Event, error)
 			index = r.byKey(store.KeyTag(q.Key))
 		case q.Cause != "":
 			index = r.byCause(q.Cause)
+		case q.Busy:
+			index = r.busy()
 		}
 		var events []*event.Event
 		for _, serial := range t.page(index, q) {
@@ -90,7 +92,7 @@ func (s *Store) Stats(ctx context.Context, name string) (store.Stats, error) {
 		r := t.route(name)
 		m := r.meta
 		maps.DeleteFunc(m.Causes, func(_ retrypolicy.Cause, n int64) bool { return n == 0 })
-		stats := store.Stats{States: m.States, Causes: m.Causes, Bytes: m.Bytes, ReplyBytes: m.ReplyBytes, Paused: m.Paused, BreakerOpen: m.Breaker.Open()}
+		stats := store.Stats{States: m.States, Causes: m.Causes, Busy: m.Busy, Bytes: m.Bytes, ReplyBytes: m.ReplyBytes, Paused: m.Paused, BreakerOpen: m.Breaker.Open()}
 		if oldest, ok := r.due().earliest(); ok {
 			stats.OldestDue = max(0, t.now.Sub(oldest.at))
 		}

@@ -13,8 +13,8 @@ type record struct {
 	// at is the record's place in its timeline, or zero if it is in none.
 	at time.Time
 	// task says which timeline that is, for a dead letter.
-	task            event.Task
-	copied, expired bool
+	task                  event.Task
+	copied, expired, busy bool
 }
 
 const (
@@ -23,11 +23,12 @@ const (
 	flagSuperseded
 	flagAlertTask
 	flagOnFailureTask
+	flagBusy
 )
 
 func (rec record) encode() []byte {
 	var flags byte
-	for bit, set := range []bool{rec.copied, rec.expired, rec.Superseded, rec.task == event.AlertTask, rec.task == event.OnFailureTask} {
+	for bit, set := range []bool{rec.copied, rec.expired, rec.Superseded, rec.task == event.AlertTask, rec.task == event.OnFailureTask, rec.busy} {
 		if set {
 			flags |= 1 << bit
 		}
@@ -42,7 +43,7 @@ func decodeRecord(serial string, stored []byte) (_ record, whole bool) {
 	status, err := event.DecodeStatus(string(stored[stampLen+1:]))
 	flags := stored[stampLen]
 	status.Superseded = flags&flagSuperseded != 0
-	rec := record{Status: status, serial: serial, copied: flags&flagCopied != 0, expired: flags&flagExpired != 0}
+	rec := record{Status: status, serial: serial, copied: flags&flagCopied != 0, expired: flags&flagExpired != 0, busy: flags&flagBusy != 0}
 	if at := unstamp(stored); !at.IsZero() {
 		rec.at = at
 	}

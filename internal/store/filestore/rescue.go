@@ -190,6 +190,7 @@ func (r *rescue) planQuarantine(e *event.Event, p parts) {
 func (r *rescue) planUnfinished(rec record, p parts, e *event.Event) {
 	holder := string(e.Holder(nil).Encode())
 	released := e.ReleasedKey()
+	rec.busy = e.Busy()
 	r.write(func(into *route) {
 		into.insert(rec, p)
 		if !released && into.keys.find(rec.KeyHash).holder == "" {

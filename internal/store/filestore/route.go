@@ -24,6 +24,7 @@ type route struct {
 type meta struct {
 	States        map[event.State]int64       `json:"states"`
 	Causes        map[retrypolicy.Cause]int64 `json:"causes"`
+	Busy          int64                       `json:"busy,omitzero"`
 	Bytes         int64                       `json:"bytes"`
 	HistoryBytes  int64                       `json:"history_bytes"`
 	ReplyBytes    int64                       `json:"reply_bytes,omitzero"`
@@ -85,7 +86,7 @@ func (r *route) rebuild(serial string) record {
 		r.txn.check(errDamagedIndex)
 		return rec
 	}
-	rec.Status = event.RebuiltStatus(event.States[i])
+	rec.Status, rec.busy = event.RebuiltStatus(event.States[i]), r.txn.get(r.busy(), serial) != nil
 	for _, cause := range event.Causes {
 		if r.txn.get(r.byCause(cause), serial) != nil {
 			rec.Cause = cause
@@ -135,6 +136,10 @@ func (r *route) account(rec record, sign int64, index func(table, string)) {
 	m.Bytes += sign * rec.Size
 	if rec.State.Failed() {
 		index(r.failedUnder(rec.KeyHash), rec.serial)
+	}
+	if rec.busy {
+		m.Busy += sign
+		index(r.busy(), rec.serial)
 	}
 	if rec.State == event.Dead {
 		m.Causes[rec.Cause] += sign

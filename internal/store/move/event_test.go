@@ -129,8 +129,8 @@ func TestAHalfMovedEventIsNotDecidedWithoutForce(t *testing.T) {
 	h.NoError(err)
 	people := operator.Operator{Routes: h.routes}
 	for _, action := range []event.Action{event.Approve, event.Discard} {
-		h.ErrorContains(people.Permit(held, action, false), "half moved")
-		h.NoError(people.Permit(held, action, true))
+		h.ErrorContains(people.Permit(held, event.Decision{Action: action}, false), "half moved")
+		h.NoError(people.Permit(held, event.Decision{Action: action}, true))
 	}
 	h.finish()
 }

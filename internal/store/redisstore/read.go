@@ -82,6 +82,8 @@ func (s *Store) List(ctx context.Context, q store.Query) (events []*event.Event,
 		page.Index, page.Prefix = "keys", store.KeyTag(q.Key)
 	case q.Cause != "":
 		page.Index = causeIndex(q.Cause)
+	case q.Busy:
+		page.Index = "busy"
 	}
 	_, found, err := listScript.read(ctx, s, q.Route, page)
 	for i := range found {
@@ -102,9 +104,9 @@ func (s *Store) Reviews(ctx context.Context, q store.Query) (reviews []event.Rev
 }
 
 type statsResult struct {
-	Bytes, ReplyBytes   int64
-	OldestDue           time.Duration
-	Paused, BreakerOpen bool
+	Busy, Bytes, ReplyBytes int64
+	OldestDue               time.Duration
+	Paused, BreakerOpen     bool
 }
 
 var statsScript = newScript[none, statsResult]("stats")
@@ -117,7 +119,7 @@ func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
 	}
 	stats := store.Stats{
 		States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{},
-		Bytes: r.Bytes, ReplyBytes: r.ReplyBytes, OldestDue: r.OldestDue, Paused: r.Paused, BreakerOpen: r.BreakerOpen,
+		Busy: r.Busy, Bytes: r.Bytes, ReplyBytes: r.ReplyBytes, OldestDue: r.OldestDue, Paused: r.Paused, BreakerOpen: r.BreakerOpen,
 	}
 	sizes := map[string]int64{}
 	for i := range indexes {

@@ -28,7 +28,7 @@ type admitArgs struct {
 	Task                                    event.Task
 	Start, Claims, Superseded               bool
 	Size, MaxPending, MaxDead, MaxBytes     int64
-	Concurrency, Threshold                  int
+	Concurrency, MaxRunning, Threshold      int
 	Lease, StartEvery                       time.Duration
 	Holder, Envelope, Progress, Body        []byte
 }
@@ -52,7 +52,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 		Serial: e.ID.Serial(), Key: keyName(e.KeyHash), ConflictKey: keyName(e.ConflictHash()), Token: e.Token, KeyTag: store.KeyTag(e.Key),
 		State: e.State, Cause: e.Cause, Path: e.Path, Task: e.Task(), Start: a.Start, Claims: !a.NoClaim, Superseded: e.Superseded,
 		Size: e.Size, MaxPending: l.MaxPending, MaxDead: l.MaxDead, MaxBytes: l.MaxBytes,
-		Concurrency: l.Concurrency, Threshold: l.Breaker.Threshold, Lease: l.Lease, StartEvery: l.StartEvery,
+		Concurrency: l.Concurrency, MaxRunning: l.MaxRunning, Threshold: l.Breaker.Threshold, Lease: l.Lease, StartEvery: l.StartEvery,
 		Holder: e.Holder(nil).Encode(), Envelope: e.Envelope.Encode(), Progress: progress, Body: e.Body,
 	})
 	if r.Holder != nil {
@@ -65,7 +65,7 @@ type leaseArgs struct {
 	Token                                 string
 	Repeated                              bool
 	Attempts, Triages, Alerts, OnFailures int
-	Concurrency, Threshold                int
+	Concurrency, MaxRunning, Threshold    int
 	Cutoff, MaxReplyBytes                 int64
 	Lease, StartEvery                     time.Duration
 }
@@ -82,7 +82,7 @@ func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.
 	r, events, err := leaseScript.change(ctx, s, w.Route, leaseArgs{
 		Token: w.Token, Repeated: w.Repeated,
 		Attempts: w.Jobs[event.AttemptTask], Triages: w.Jobs[event.TriageTask], Alerts: w.Jobs[event.AlertTask], OnFailures: w.Jobs[event.OnFailureTask],
-		Concurrency: l.Concurrency, Threshold: l.Breaker.Threshold, Cutoff: s.grace.Cutoff(w.Route, l.Lease).UnixMicro(),
+		Concurrency: l.Concurrency, MaxRunning: l.MaxRunning, Threshold: l.Breaker.Threshold, Cutoff: s.grace.Cutoff(w.Route, l.Lease).UnixMicro(),
 		MaxReplyBytes: l.ReplyBytes, Lease: l.Lease, StartEvery: l.StartEvery,
 	})
 	s.grace.Observe(w.Route, err)
@@ -122,7 +122,7 @@ type applyArgs struct {
 	Path                                       idempotency.Digest
 	KeyAction                                  event.KeyAction
 	Task                                       event.Task
-	Unrouted, Forget, Released                 bool
+	Unrouted, Busy, Forget, Released           bool
 	AttemptCount, Threshold                    int
 	MaxHistory, MaxHistoryBytes, MaxReplyBytes int64
 	Delay, Cooldown, DownCooldown              time.Duration
@@ -143,7 +143,7 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 	e := c.Event
 	args := applyArgs{
 		Serial: e.ID.Serial(), Key: keyName(e.KeyHash), Expect: c.Expect, Token: e.Token, WindowMs: milliseconds(c.Window),
-		State: e.State, Cause: e.Cause, Signal: c.Signal, Path: e.Path, KeyAction: c.Key, Task: e.Task(), Unrouted: e.Unrouted, Forget: c.Forget,
+		State: e.State, Cause: e.Cause, Signal: c.Signal, Path: e.Path, KeyAction: c.Key, Task: e.Task(), Unrouted: e.Unrouted, Busy: e.Busy(), Forget: c.Forget,
 		Released: c.Released, AttemptCount: e.AttemptCount, Threshold: l.Breaker.Threshold, MaxHistory: l.History, MaxHistoryBytes: l.HistoryBytes, MaxReplyBytes: l.ReplyBytes,
 		Delay: c.Delay, Cooldown: l.Breaker.Cooldown, DownCooldown: min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval),
 		Holder: encoded.Holder, BareHolder: store.WithoutReply(encoded.Holder), Progress: encoded.Progress, Review: encoded.Review,

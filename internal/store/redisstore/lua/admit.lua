@@ -50,7 +50,7 @@ end
 local function schedule(a)
   if not in_flight then oldest, in_flight = earliest(due), redis.call('ZCARD', leases) end
   local behind, open = oldest ~= nil and oldest <= now, breaker_open(a.threshold)
-  if a.start and not (paused or open or behind) and next_start(a.start_every) <= now and in_flight < a.concurrency then
+  if a.start and not (paused or open or behind) and next_start(a.start_every) <= now and in_flight < most_in_flight(a) then
     a.state, in_flight, meta.last_start = 'delivering', in_flight + 1, now
     add('leases', stamp(now + a.lease), a.serial)
     return {started = true}

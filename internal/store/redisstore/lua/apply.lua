@@ -63,6 +63,8 @@ end
 local function unschedule(serial, e)
   if failed(e.state) then
     for task = TRIAGE_TASK, ON_FAILURE_TASK do remove(SCHEDULES[task], serial) end
+  elseif e.state == 'running' then
+    remove('busy', serial)
   else
     remove(e.state == 'delivering' and 'leases' or 'due', serial)
   end
@@ -85,7 +87,7 @@ local function apply(a)
   observe(a)
   local forget = a.forget and not e.copied
   change_key(a, e, held_by, forget)
-  if a.state == 'delivered' then remember_path(a.path) end
+  if a.state == 'delivered' or a.state == 'running' then remember_path(a.path) end
   if a.review ~= '' then
     redis.call('ZADD', base .. 'reviews', 0, a.review)
     redis.call('ZREMRANGEBYRANK', base .. 'reviews', 0, -MAX_REVIEWS - 1)
@@ -102,6 +104,7 @@ local function apply(a)
     e.due = now + a.delay
     add(SCHEDULES[a.task], stamp(e.due), serial)
   end
+  if a.busy then index('busy', serial, 1) end
   put(serial, e, 'progress', a.progress)
   account(serial, e, 1)
   return {}

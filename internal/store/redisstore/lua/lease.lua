@@ -82,7 +82,7 @@ flush()
 local open = breaker_open(a.threshold)
 local function free_workers()
   if paused or open and redis.call('ZSCORE', leases, meta.probe) then return 0 end
-  return a.concurrency - redis.call('ZCARD', leases)
+  return most_in_flight(a) - redis.call('ZCARD', leases)
 end
 local function next_attempt_at() return math.max(next_start(a.start_every), open and meta.probe_at or 0) end
 

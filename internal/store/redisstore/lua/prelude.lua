@@ -83,6 +83,12 @@ local function earliest(schedule)
   return tonumber(redis.call('ZRANGE', schedule, '0', '0', 'WITHSCORES')[2])
 end
 
+-- How many attempts may be in flight, by concurrency and max_running.
+local function most_in_flight(a)
+  if a.max_running == 0 then return a.concurrency end
+  return math.min(a.concurrency, a.max_running - redis.call('ZCARD', base .. 'busy'))
+end
+
 local function breaker_open(threshold) return threshold > 0 and meta.probe_at > 0 end
 
 -- Counts from the last start, so that a changed rate applies at once.

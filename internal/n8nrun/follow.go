@@ -1,0 +1,233 @@
+package n8nrun
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+const (
+	// lookPause is between two looks at n8n, and slowPause too once nothing has happened for slowAfter, or the API fails.
+	lookPause, slowPause, slowAfter = 200 * time.Millisecond, time.Second, 10 * time.Second
+	// busyPage is how many busy events of a route one look deals with. More take turns.
+	busyPage = 1000
+	// Each waitingEvery, n8n is asked about waitingPage of a route's events whose executions wait.
+	waitingEvery, waitingPage = 2 * time.Second, 20
+	// releaseEvery is how often the running events of routes that are no longer followed are looked for.
+	releaseEvery = 10 * time.Second
+	// writers changes share the store's commits.
+	writers = 32
+)
+
+// Follower follows the running events to the ends of their executions. Of all instances, one does so at a time.
+type Follower struct {
+	*Executions
+	Deliverer *delivery.Deliverer
+	Routes    route.Table
+	Blind     *BlindSpots
+	// Damaged takes an event whose stored record is.
+	Damaged worker.Handler
+
+	woken chan struct{}
+}
+
+// NewFollower completes a follower.
+func NewFollower(f Follower) *Follower {
+	f.woken = make(chan struct{}, 1)
+	return &f
+}
+
+// Wake implements delivery.Follower.
+func (f *Follower) Wake() {
+	select {
+	case f.woken <- struct{}{}:
+	default:
+	}
+}
+
+// AnsweredEarly implements delivery.Follower.
+func (f *Follower) AnsweredEarly(r *route.Route) {
+	if f.unaware(r) {
+		f.Blind.note(earlyAnswer(r.Name), f.Client.Log)
+	}
+}
+
+// unaware reports whether the route is not followed, and nobody has asked for that.
+func (f *Follower) unaware(r *route.Route) bool { return f.N8n == nil && !r.NoFollow && !r.NoResume }
+
+// Run follows until the context ends. It calls n8n only while an event is running.
+func (f *Follower) Run(ctx context.Context) {
+	var followed, others []*route.Route
+	// Instances that differ in their routes each follow their own.
+	name := []string{"follower"}
+	for _, key := range slices.Sorted(maps.Keys(f.Routes)) {
+		if r := f.Routes[key]; f.Follows(r) {
+			followed, name = append(followed, r), append(name, key)
+		} else {
+			others = append(others, r)
+		}
+	}
+	var released time.Time
+	release := func() {
+		if time.Since(released) >= releaseEvery {
+			released = time.Now()
+			f.release(ctx, others, "the route's runs are no longer followed")
+		}
+	}
+	for ctx.Err() == nil {
+		release()
+		if f.anyRunning(followed) {
+			lead(ctx, f.Client, idempotency.Sum(name...), func(ctx context.Context) { f.followAll(ctx, followed, release) })
+		}
+		// Another instance may be leading, and must not be challenged for every event.
+		worker.Sleep(ctx, lookPause)
+		select {
+		case <-ctx.Done():
+		case <-f.woken:
+		case <-time.After(slowPause):
+		}
+	}
+}
+
+func (f *Follower) list(q store.Query) (events []*event.Event) {
+	q.State = event.Running
+	_ = f.Client.Call(q.Route, func(ctx context.Context) (err error) { // the store's failures have an alert of their own
+		events, err = f.Client.List(ctx, q)
+		return err
+	})
+	return events
+}
+
+func (f *Follower) anyRunning(routes []*route.Route) bool {
+	return slices.ContainsFunc(routes, func(r *route.Route) bool { return len(f.list(store.Query{Route: r.Name, Limit: 1})) > 0 })
+}
+
+// pages goes round the running events of each route, a page at a time.
+type pages struct {
+	store.Query
+	before map[string]string
+}
+
+func (f *Follower) nextPage(p *pages, routes []*route.Route) (events []*event.Event) {
+	for _, r := range routes {
+		q := p.Query
+		q.Route, q.Before = r.Name, p.before[r.Name]
+		page := f.list(q)
+		if delete(p.before, r.Name); len(page) == q.Limit {
+			p.before[r.Name] = page[len(page)-1].ID.Serial()
+		}
+		for _, ev := range page {
+			if ev.NeedsQuarantine() {
+				f.Damaged(r, store.Job{Event: ev})
+			} else if ev.State == event.Running {
+				events = append(events, ev)
+			}
+		}
+	}
+	return events
+}
+
+// followAll returns once no event is running.
+func (f *Follower) followAll(ctx context.Context, routes []*route.Route, meanwhile func()) {
+	busyPages := pages{store.Query{Busy: true, Limit: busyPage}, map[string]string{}}
+	allPages := pages{store.Query{Limit: waitingPage}, map[string]string{}}
+	memory := newMemory()
+	var askedWaiting time.Time
+	for pause := time.Duration(0); worker.Sleep(ctx, pause); meanwhile() {
+		busy := f.nextPage(&busyPages, routes)
+		if len(busy) == 0 && !f.anyRunning(routes) {
+			return
+		}
+		var err error
+		if len(busy) > 0 {
+			err = f.look(ctx, busy, memory)
+			f.API.Note(err)
+		}
+		if errors.Is(err, n8n.ErrTooOld) {
+			f.release(ctx, routes, "this n8n is too old for its runs to be followed")
+		}
+		if err == nil && time.Since(askedWaiting) >= waitingEvery {
+			err = f.rouse(ctx, f.nextPage(&allPages, routes))
+			askedWaiting = time.Now()
+		}
+		if pause = lookPause; err != nil || time.Since(memory.changed) > slowAfter {
+			pause = slowPause
+		}
+	}
+}
+
+// rouse makes busy again the events whose executions no longer wait.
+func (f *Follower) rouse(ctx context.Context, events []*event.Event) error {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	for _, ev := range events {
+		if ev.Busy() {
+			continue
+		}
+		run, waits := &ev.Progress.Run, true
+		for _, id := range awaited(ev) {
+			x, err := f.N8n.Peek(ctx, id)
+			if f.API.Note(err); errors.Is(err, n8n.ErrNotDone) || ctx.Err() != nil {
+				return err
+			}
+			waits = waits && err == nil && x.State == n8n.StatusWaiting
+		}
+		if !waits {
+			run.BusySince = time.Now().UTC()
+		}
+		if !waits || renewSeen(ev) {
+			f.Client.Save(f.Routes[ev.ID.Route()], event.Reschedule(*ev, event.Never))
+		}
+	}
+	return nil
+}
+
+// awaited returns the executions whose ends a running event waits for, or nothing if they aren't known yet.
+func awaited(ev *event.Event) []string {
+	run := ev.Progress.Run
+	if run.Root != "" {
+		return []string{run.Fault.Execution}
+	}
+	return run.Suspects
+}
+
+// release takes a 2xx for the end of the run, as a route that isn't followed does.
+func (f *Follower) release(ctx context.Context, routes []*route.Route, why string) {
+	all := pages{store.Query{Limit: busyPage}, map[string]string{}}
+	for more := true; more && ctx.Err() == nil; more = len(all.before) > 0 {
+		inParallel(f.nextPage(&all, routes), func(ev *event.Event) {
+			r := f.Routes[ev.ID.Route()]
+			o := checked(retrypolicy.Delivered, why)
+			if last := ev.LastAttempt(); last.Status == 0 {
+				// No 2xx has come, so the next attempt asks n8n, or sends it.
+				o = checked(retrypolicy.Running, why)
+			}
+			f.Deliverer.Conclude(r, ev, o)
+		})
+	}
+}
+
+func inParallel[T any](all []T, do func(T)) {
+	var group errgroup.Group
+	group.SetLimit(writers)
+	for _, one := range all {
+		group.Go(func() error {
+			do(one)
+			return nil
+		})
+	}
+	_ = group.Wait() // none fails
+}

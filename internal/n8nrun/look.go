@@ -1,0 +1,386 @@
+package n8nrun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
+)
+
+// n8n's answer names no execution, and its lists name no request. So an event is delivered by elimination:
+// its execution is among those that n8n had soon after it answered, and once none of them that is unfinished
+// or failed can be the event's, it has succeeded. Only those that fail or hold this up have their data read.
+
+const (
+	// trustAbsence is how long after it was last seen an execution that n8n no longer has is taken for
+	// an unsaved success. Later it may be a failure that was pruned.
+	trustAbsence = time.Hour
+	// forgetAfter is how long the follower remembers an event or execution that it hasn't met again.
+	forgetAfter = 5 * time.Minute
+	// maxSuspects bounds what an event stores of them.
+	maxSuspects = 50
+)
+
+// memory is what the leader carries from one look to the next. All of it can be found again.
+type memory struct {
+	// tracks is by an event's token, so that it starts afresh with every change.
+	tracks     map[string]*track
+	executions map[string]*sighting
+	// changed is when an event last came or changed.
+	changed time.Time
+}
+
+func newMemory() *memory {
+	return &memory{tracks: map[string]*track{}, executions: map[string]*sighting{}}
+}
+
+type track struct {
+	first, last time.Time
+	// ceiling is the highest id that the event's execution can have, once fixed.
+	ceiling, looks int64
+	fixed          bool
+	// untraced means that n8n showed fewer executions than there were events.
+	untraced bool
+	items    *n8n.Items
+}
+
+func (m *memory) track(ev *event.Event) *track {
+	key, now := string(ev.ID)+ev.Token, time.Now()
+	if m.tracks[key] == nil {
+		m.tracks[key], m.changed = &track{first: now}, now
+	}
+	m.tracks[key].last = now
+	return m.tracks[key]
+}
+
+func (m *memory) forgetOld() {
+	maps.DeleteFunc(m.tracks, func(_ string, t *track) bool { return time.Since(t.last) > forgetAfter })
+	maps.DeleteFunc(m.executions, func(_ string, s *sighting) bool { return time.Since(s.last) > forgetAfter })
+}
+
+// look is one survey of n8n, and what follows from it for the busy events.
+type look struct {
+	*Follower
+	*evidence
+	// changes are stored together at the end.
+	changes []func()
+}
+
+// look gets events that were read before it asks n8n, so that n8n has had their requests.
+func (f *Follower) look(ctx context.Context, busy []*event.Event, m *memory) error {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	m.forgetOld()
+	var known, unknown []*event.Event
+	since := time.Now()
+	for _, ev := range busy {
+		m.track(ev)
+		if len(awaited(ev)) > 0 {
+			known = append(known, ev)
+			continue
+		}
+		unknown = append(unknown, ev)
+		if _, sent := ev.LastRun(); sent.Before(since) {
+			since = sent
+		}
+	}
+	survey, err := f.N8n.Survey(ctx, since)
+	if err != nil {
+		return err
+	}
+	l := &look{Follower: f, evidence: &evidence{ctx: ctx, mirror: f.N8n, survey: survey, memory: m}}
+	for _, ev := range known {
+		l.checkAwaited(ev)
+	}
+	if len(unknown) > 0 {
+		l.gather()
+		l.fixCeilings(unknown)
+		// Every event takes the executions that carry its body before any has to guess.
+		for _, ev := range slices.DeleteFunc(unknown, l.claimsOne) {
+			l.eliminate(ev)
+		}
+	}
+	inParallel(l.changes, func(change func()) { change() })
+	return l.err
+}
+
+// fixCeilings takes the second survey after an answer, since n8n 1.x answers just before it creates the execution.
+func (l *look) fixCeilings(events []*event.Event) {
+	if !l.survey.Settled {
+		return
+	}
+	slices.SortFunc(events, func(a, b *event.Event) int { return b.LastAttempt().At.Compare(a.LastAttempt().At) })
+	// The nth newest event has left no trace if fewer than n executions have begun since it was sent.
+	traced := 0
+	for _, ev := range events {
+		t := l.memory.track(ev)
+		if t.fixed {
+			continue
+		}
+		if t.untraced = traced >= len(l.requests) || l.survey.BeganBefore(l.requests[traced], ev.LastAttempt().At.Add(-100*time.Millisecond)); !t.untraced {
+			traced++
+		}
+		t.looks++
+		t.ceiling, t.fixed = l.survey.Top, t.looks >= 2 && (!t.untraced || time.Since(t.first) >= saveGrace)
+		if t.untraced && !t.fixed {
+			l.mirror.Expect()
+		}
+	}
+}
+
+func (l *look) windowOf(ev *event.Event) n8n.Window {
+	last, sent := ev.LastRun()
+	return l.survey.Window(sent, last.Ended())
+}
+
+// claimsOne reports whether an execution that has been read is the event's, and then deals with it.
+func (l *look) claimsOne(ev *event.Event) bool {
+	x, found := l.owned[ev.ID]
+	if found = found && firstOrigin(ev).Includes(x.Origin); !found {
+		x, found = l.byContent(ev, l.troubled)
+	}
+	if found {
+		l.adopt(ev, x)
+	}
+	return found
+}
+
+// byContent finds the execution of an app trigger by the event's body.
+func (l *look) byContent(ev *event.Event, among []n8n.Execution) (n8n.Execution, bool) {
+	t, window := l.memory.track(ev), l.windowOf(ev)
+	for _, listed := range slices.Backward(among) {
+		x, read := l.known(listed)
+		if !read || !x.AppTrigger() || !x.MayServe(ev.Request.URI) || !window.Holds(x) {
+			continue
+		}
+		if t.items == nil {
+			whole, err := l.Client.Fetch(ev.ID, ev.Size, nil)
+			if err != nil {
+				break
+			}
+			t.items = new(itemsOf(l.Routes[ev.ID.Route()], whole))
+		}
+		if x.Carries(*t.items) {
+			return x, true
+		}
+	}
+	return n8n.Execution{}, false
+}
+
+func (l *look) adopt(ev *event.Event, x n8n.Execution) {
+	l.mirror.Attribute(x, n8n.Origin{Event: ev.ID, Attempt: ev.Progress.PossibleRuns})
+	noteRoot(ev, x)
+	ev.Progress.Run.Fault = event.Fault{Execution: x.Execution, Workflow: x.Workflow, WorkflowName: x.WorkflowName}
+	l.settle(ev, x, true)
+}
+
+// eliminate deals with an event of which no execution is known.
+func (l *look) eliminate(ev *event.Event) {
+	t, window := l.memory.track(ev), l.windowOf(ev)
+	if !t.fixed {
+		return
+	}
+	var suspects []n8n.Execution
+	for _, listed := range l.troubled {
+		if listed.Number > t.ceiling || !window.Wide().Holds(listed) {
+			continue
+		}
+		x, read := l.known(listed)
+		if !read {
+			return
+		}
+		if x.State != n8n.StatusGone && x.State != n8n.StatusSuccess && x.MayServe(ev.Request.URI) && window.Holds(x) {
+			suspects = append(suspects, x)
+		}
+	}
+	if len(suspects) > 0 || !l.survey.Whole && (l.survey.CutShort || unwatched(ev)) {
+		l.resolveDoubt(ev, t, suspects)
+		return
+	}
+	if t.untraced {
+		l.mirror.Forgo()
+		l.Blind.note(noExecution(ev.ID.Route()), l.Client.Log)
+	}
+	l.conclude(ev, checked(retrypolicy.Delivered, ""))
+}
+
+// resolveDoubt reads the successes around an event, if one that failed or was pruned could as well be its own.
+func (l *look) resolveDoubt(ev *event.Event, t *track, suspects []n8n.Execution) {
+	window := l.windowOf(ev)
+	var rivals []n8n.Execution
+	for _, listed := range slices.Backward(l.requests) {
+		if listed.State != n8n.StatusSuccess || listed.Number > t.ceiling || !window.Holds(listed) {
+			continue
+		}
+		x, read := l.read(listed)
+		switch {
+		case !read:
+			return
+		case firstOrigin(ev).Includes(x.Origin):
+			l.adopt(ev, x)
+			return
+		case x.CreatedAt.After(window.Wide().End()):
+			// The rest are later still.
+			t.ceiling = x.Number
+		case x.MayServe(ev.Request.URI) && window.Holds(x):
+			rivals = append(rivals, x)
+		}
+	}
+	if x, found := l.byContent(ev, rivals); found {
+		l.adopt(ev, x)
+		return
+	}
+	switch {
+	case len(suspects) == 0:
+		l.lose(ev, "its run could not be followed for a long time, and n8n shows no execution: "+whyAbsent)
+	case l.survey.Whole && len(suspects) == 1 && len(rivals) == 0:
+		l.adopt(ev, suspects[0])
+	default:
+		sameWorkflow := !slices.ContainsFunc(slices.Concat(suspects, rivals), func(x n8n.Execution) bool { return x.Workflow != suspects[0].Workflow })
+		if l.survey.Whole && sameWorkflow {
+			ev.Progress.Run.Fault = event.Fault{Workflow: suspects[0].Workflow, WorkflowName: suspects[0].WorkflowName}
+		}
+		l.awaitSuspects(ev, suspects)
+	}
+}
+
+// awaitSuspects is for an event that is delivered only if all of some executions succeed.
+func (l *look) awaitSuspects(ev *event.Event, suspects []n8n.Execution) {
+	var failed []n8n.Execution
+	var waiting []string
+	for _, x := range suspects {
+		switch {
+		case x.State == n8n.StatusWaiting:
+			waiting = append(waiting, x.Execution)
+		case x.Unfinished():
+			l.keep(ev, false)
+			return
+		case x.Failed():
+			failed = append(failed, x)
+		}
+	}
+	switch run := &ev.Progress.Run; {
+	case len(failed) > 0:
+		if slices.ContainsFunc(failed, func(x n8n.Execution) bool { return x.End == event.EndStopped }) {
+			run.End = event.EndStopped
+		}
+		l.lose(ev, describeSuspects(failed))
+	case len(waiting) > maxSuspects:
+		l.keep(ev, false)
+	case len(waiting) > 0:
+		run.Suspects, run.BusySince = waiting, time.Time{}
+		l.keep(ev, true)
+	default:
+		l.conclude(ev, checked(retrypolicy.Delivered, ""))
+	}
+}
+
+// checkAwaited deals with an event whose execution, or whose suspects, are known.
+func (l *look) checkAwaited(ev *event.Event) {
+	var all []n8n.Execution
+	for _, id := range awaited(ev) {
+		number, _ := strconv.ParseInt(id, 10, 64) // any other id is asked for
+		x, ok := l.current(id, number)
+		switch {
+		case !ok:
+			return
+		case x.State == n8n.StatusGone && unwatched(ev), x.State != n8n.StatusGone && !belongs(x, ev):
+			l.lose(ev, fmt.Sprintf("n8n no longer has execution %s, which was not seen to end", id))
+			return
+		case x.State == n8n.StatusGone:
+			l.Blind.note(noExecution(ev.ID.Route()), l.Client.Log)
+		case x.Failed():
+			if x, ok = l.read(x); !ok {
+				return
+			}
+		}
+		all = append(all, x)
+	}
+	if ev.Progress.Run.Root == "" {
+		l.awaitSuspects(ev, all)
+	} else {
+		l.settle(ev, all[0], false)
+	}
+}
+
+// settle does what the event's own execution calls for.
+func (l *look) settle(ev *event.Event, x n8n.Execution, changed bool) {
+	switch {
+	case x.State == n8n.StatusWaiting:
+		ev.Progress.Run.BusySince = time.Time{}
+		l.keep(ev, true)
+	case x.Unfinished():
+		l.keep(ev, changed)
+	case x.Failed():
+		l.changes = append(l.changes, func() { l.fail(ev, x) })
+	default:
+		l.conclude(ev, checked(retrypolicy.Delivered, ""))
+	}
+}
+
+func (f *Follower) fail(ev *event.Event, x n8n.Execution) {
+	r := f.Routes[ev.ID.Route()]
+	whole, err := f.Client.Fetch(ev.ID, ev.Size, nil)
+	if errors.Is(err, store.ErrNotFound) {
+		return
+	}
+	if whole.NeedsQuarantine() {
+		f.Damaged(r, store.Job{Event: whole})
+		return
+	}
+	ev.Body = whole.Body
+	noteFault(r, ev, x)
+	f.Deliverer.Conclude(r, ev, f.failure(ev, describeEnd(x)))
+}
+
+// failure spends an attempt even on a run that is then sent again, or a workflow that crashes n8n would do so for ever.
+func (f *Follower) failure(ev *event.Event, problem string) delivery.Outcome {
+	r, run := f.Routes[ev.ID.Route()], ev.Progress.Run
+	o := checked(retrypolicy.Interrupted, problem)
+	if run.End == event.EndFailed || f.mayResend(r, ev) {
+		o.Class = retrypolicy.Failed
+	}
+	o.Execution, o.Hopeless = run.Fault.Execution, f.hopeless(r, ev)
+	return o
+}
+
+// lose is for a run whose end nobody can tell.
+func (l *look) lose(ev *event.Event, problem string) {
+	if run := &ev.Progress.Run; run.End == "" {
+		run.End = event.EndUnknown
+	}
+	l.conclude(ev, l.failure(ev, problem))
+}
+
+func (l *look) conclude(ev *event.Event, o delivery.Outcome) {
+	o.Execution = ev.Progress.Run.Fault.Execution
+	l.changes = append(l.changes, func() { l.Deliverer.Conclude(l.Routes[ev.ID.Route()], ev, o) })
+}
+
+// keep leaves the event running.
+func (l *look) keep(ev *event.Event, changed bool) {
+	if renewSeen(ev) || changed {
+		l.changes = append(l.changes, func() { l.Client.Save(l.Routes[ev.ID.Route()], event.Reschedule(*ev, event.Never)) })
+	}
+}
+
+// renewSeen notes now and then that the event's execution has not ended, and reports whether it did.
+func renewSeen(ev *event.Event) bool {
+	run := &ev.Progress.Run
+	if time.Since(run.SeenAt) < trustAbsence/2 {
+		return false
+	}
+	run.SeenAt = time.Now().UTC()
+	return true
+}
+
+func unwatched(ev *event.Event) bool { return time.Since(ev.Progress.Run.SeenAt) > trustAbsence }
