@@ -35,6 +35,8 @@ type fixture struct {
 	upstream *workertest.Script
 	faults   *faultyStore
 	logs     *observer.ObservedLogs
+	// inbox gets the alerts of a test that has an n8n.
+	inbox workertest.Inbox
 }
 
 // scenario runs a test in simulated time.

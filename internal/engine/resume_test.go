@@ -2,156 +2,160 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strconv"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
-	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/n8n/n8ntest"
 	"github.com/hookguard/hookguard/internal/n8nrun"
-	"github.com/hookguard/hookguard/internal/upstream"
 	"github.com/hookguard/hookguard/retrypolicy"
 	"github.com/hookguard/hookguard/triage"
 )
 
-// stagedN8n plays the states that the real n8n of the end-to-end tests can't be put in at will.
-type stagedN8n struct {
-	mu sync.Mutex
-	// states holds the status of each execution that a webhook started. Its id is its place, from 1.
-	states  []string
-	origins []event.Request
-	next    string
-	refuse  bool
-	resumes int
+// atItsEnd has a run's webhook answer with a status when the run has ended.
+func atItsEnd(status int, r run) run {
+	r.Status = status
+	return r
 }
 
-func (s *stagedN8n) Send(_ context.Context, r event.Request, _ []byte, _ int64) upstream.Exchange {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.states, s.origins = append(s.states, s.next), append(s.origins, r)
-	status := http.StatusInternalServerError
-	if s.next == "success" {
-		status = http.StatusOK
-	}
-	s.next = "success"
-	return upstream.Exchange{Reply: &event.Reply{Status: status}}
+func (f *fixture) replay(id event.ID, d event.Decision, force bool) {
+	d.Action = event.Replay
+	_, err := f.engine().Operator.Decide(f.Context(), id, d, force)
+	f.NoError(err)
+	pass(time.Minute)
 }
 
-func (s *stagedN8n) RoundTrip(r *http.Request) (*http.Response, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	w := httptest.NewRecorder()
-	execution := func(i int) string {
-		h := s.origins[i].Header
-		return fmt.Sprintf(`{"id":"%d","status":%q,"mode":"webhook","workflowId":"w","data":{"resultData":{"runData":{"Hook":[{"data":{"main":[[{"json":`+
-			`{"headers":{"hookguard-event-id":%q,"hookguard-attempt":%q}}}]]}}]}}}}`, i+1, s.states[i], h.Get(delivery.HeaderEventID), h.Get(delivery.HeaderAttempt))
-	}
-	switch id, _ := strconv.Atoi(strings.TrimPrefix(r.URL.Path, "/api/v1/executions/")); {
-	case s.refuse:
-		w.WriteHeader(http.StatusUnauthorized)
-	case r.Method == http.MethodPost:
-		// The resume's answer is lost, and it leaves no execution.
-		s.resumes++
-		w.WriteHeader(http.StatusBadGateway)
-	case id > 0:
-		fmt.Fprint(w, execution(id-1))
-	default:
-		var list []string
-		for i, state := range s.states {
-			if state != "unsaved" && (state == "running") == (r.URL.Query().Get("status") == "running") {
-				list = append(list, execution(i))
-			}
-		}
-		fmt.Fprintf(w, `{"data":[%s],"nextCursor":null}`, strings.Join(list, ","))
-	}
-	return w.Result(), nil
-}
-
-func (s *stagedN8n) change(edit func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	edit()
-}
-
-func (f *fixture) stage(first string) *stagedN8n {
-	s := &stagedN8n{next: first}
-	f.route.Upstream, f.route.Wait, f.N8n = s, 0, n8n.NewClient("http://n8n.test", "key", s)
-	f.Start()
-	return s
+func (f *fixture) plan(id event.ID) event.ReplayPlan {
+	return f.engine().Runs.CheckPlan(f.Context(), f.route, f.get(id))
 }
 
 func TestAResumeWithoutAnAnswerIsNeverRepeated(t *testing.T) {
 	scenario(t, func(f *fixture) {
-		s := f.stage("error")
+		s := f.stage(atItsEnd(500, n8ntest.Overloaded))
+		s.Set(func(s *n8ntest.Settings) { s.ResumeStatus = http.StatusBadGateway })
 		id := f.post("k", "").ID
 		pass(5 * time.Minute)
 		f.Equal(retrypolicy.CauseInterrupted, f.get(id).Cause)
-		_, err := f.engine().Operator.Decide(f.Context(), id, event.Decision{Action: event.Replay}, false)
-		f.NoError(err)
-		pass(time.Minute)
+		f.Equal(event.StartTop, f.plan(id).Starts)
+		f.replay(id, event.Decision{}, false)
 		f.Equal(event.Resent, f.get(id).LastAttempt().Via)
-		f.Equal(1, s.resumes)
+		f.Equal(count{Sent: 2, Resumed: 1, Succeeded: 1}, s.Count(""))
 	})
 }
 
-func TestACrashedRunIsResentOnlyIfThatIsSafe(t *testing.T) {
-	for safe, want := range map[bool]event.State{true: event.Delivered, false: event.Dead} {
-		t.Run(string(want), func(t *testing.T) {
+func TestARunThatOutlastsItsLastAttemptTroublesNobody(t *testing.T) {
+	for _, noFollow := range []bool{false, true} {
+		t.Run(strconv.FormatBool(noFollow), func(t *testing.T) {
 			scenario(t, func(f *fixture) {
-				f.SafeWorkflows = map[string]bool{"w": safe}
-				s := f.stage("crashed")
+				f.route.Policy.AtMostOnce, f.route.NoFollow = true, noFollow
+				f.stage(run{Status: 200, Takes: 10 * time.Minute})
 				id := f.post("k", "").ID
-				pass(time.Minute)
-				f.Equal(want, f.get(id).State)
-				f.Zero(s.resumes)
+				pass(11 * time.Minute)
+				f.Equal(event.Delivered, f.get(id).State)
+				f.Empty(f.logs.FilterMessage("dead letter").All())
 			})
 		})
 	}
 }
 
-func TestARunThatOutlastsItsLastAttemptTroublesNobody(t *testing.T) {
+func TestATimeoutAndTheFailureOfItsRunSpendOneAttempt(t *testing.T) {
 	scenario(t, func(f *fixture) {
-		f.route.Policy.AtMostOnce = true
-		s := f.stage("running")
+		f.route.Policy.Attempts = 2
+		slow := atItsEnd(500, n8ntest.Overloaded)
+		slow.Takes = 2 * time.Minute
+		s := f.stage(slow)
 		id := f.post("k", "").ID
-		pass(10 * time.Minute)
-		s.change(func() { s.states[0] = "success" })
-		pass(time.Minute)
+		pass(3 * time.Minute)
 		f.Equal(event.Delivered, f.get(id).State)
-		f.Empty(f.logs.FilterMessage("dead letter").All())
+		f.Equal(count{Sent: 1, Resumed: 1, Succeeded: 1}, s.Count(""))
 	})
 }
 
 func TestNothingIsResentWhileTheKeyIsRefused(t *testing.T) {
 	scenario(t, func(f *fixture) {
-		s := f.stage("unsaved")
-		s.change(func() { s.refuse = true })
+		f.route.RetrySafe = true
+		s := f.stage(run{Status: 500, Never: true})
+		s.Set(func(s *n8ntest.Settings) { s.APIStatus = http.StatusUnauthorized })
 		id := f.post("k", "").ID
 		pass(10 * time.Minute)
 		f.Equal(event.Pending, f.get(id).State)
-		s.change(func() { s.refuse = false })
+		f.Equal([]string{"n8n_key_refused"}, f.inbox.Take())
+		s.Set(func(s *n8ntest.Settings) { s.APIStatus = 0 })
 		pass(time.Minute)
-		f.Equal(event.Resent, f.get(id).LastAttempt().Via)
-		f.Len(s.states, 2)
+		f.Equal(count{Sent: 2, Succeeded: 1}, s.Count(""))
+	})
+}
+
+func TestNotFoundIsNotNotRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		run           run
+		dropSuccesses bool
+		sent          int
+		alerts        []string
+	}{
+		"an unsaved failure":                 {run{Status: 500, Ends: "error", Unsaved: true}, false, 1, []string{"interrupted"}},
+		"too large to show":                  {run{Status: 500, Ends: "error", TooLarge: true}, false, 1, []string{"interrupted"}},
+		"a timeout and an unsaved success":   {run{Status: 200, Takes: time.Minute + 100*time.Millisecond}, true, 1, []string{"interrupted"}},
+		"no answer and an unsaved success":   {run{Status: -1}, true, 1, []string{"interrupted"}},
+		"no answer and a record without gap": {run{Status: -1, Never: true}, false, 2, nil},
+		"a proxy and a record without gap":   {run{Status: 502, Never: true}, false, 2, nil},
+		"a proxy and a record with gaps":     {run{Status: 502, Never: true}, true, 2, []string{"resent_unsure"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(f *fixture) {
+				s := f.stage(c.run)
+				s.Set(func(s *n8ntest.Settings) { s.DropSuccesses = c.dropSuccesses })
+				s.Foreign("trigger", run{})
+				f.post("k", "")
+				pass(5 * time.Minute)
+				f.Equal(c.sent, s.Count("").Sent)
+				f.Equal(c.alerts, f.inbox.Take())
+			})
+		})
+	}
+}
+
+func TestAReplayNeverStartsFromTheTopAfterPromisingAResume(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		s := f.stage(n8ntest.TypeError, n8ntest.TypeError)
+		id := f.post("k", "").ID
+		pass(time.Minute)
+		f.Contains(f.plan(id).Says, "resumes execution 1 at node Step")
+		f.Contains(f.plan(id).Says, "draft")
+		f.replay(id, event.Decision{}, false)
+		f.Equal(event.CauseWorkflowFailed, f.get(id).Cause)
+
+		s.Prune()
+		f.True(f.plan(id).NeedsFromTop)
+		f.replay(id, event.Decision{}, false)
+		f.Equal(count{Sent: 1, Resumed: 1}, s.Count(""))
+		f.Contains(f.get(id).LastAttempt().Error, "no longer has execution 2")
+		f.Equal(event.StartTop, f.plan(id).Starts)
+		f.replay(id, event.Decision{}, false)
+		f.Equal(count{Sent: 2, Resumed: 1, Succeeded: 1}, s.Count(""))
+	})
+}
+
+func TestAReplayFromTheTopResumesNothing(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		s := f.stage(n8ntest.TypeError)
+		id := f.post("k", "").ID
+		pass(5 * time.Second)
+		f.replay(id, event.Decision{FromTop: true}, false)
+		f.Equal(event.Delivered, f.get(id).State)
+		f.Equal(count{Sent: 2, Succeeded: 1}, s.Count(""))
 	})
 }
 
 func TestAForcedReplayIgnoresTheEarlierSuccess(t *testing.T) {
 	scenario(t, func(f *fixture) {
-		s := f.stage("success")
+		s := f.stage(run{}, run{Status: -1, Never: true})
 		id := f.post("k", "").ID
-		pass(time.Second)
-		s.change(func() { s.next = "unsaved" })
-		_, err := f.engine().Operator.Decide(f.Context(), id, event.Decision{Action: event.Replay}, true)
-		f.NoError(err)
-		pass(time.Minute)
-		f.Equal([]string{"success", "unsaved", "success"}, s.states)
+		pass(5 * time.Second)
+		f.replay(id, event.Decision{}, true)
+		f.Equal(count{Sent: 3, Succeeded: 2}, s.Count(""))
 	})
 }
 
@@ -183,7 +187,7 @@ func TestAReportOnAnotherWorkflowsExecutionIdStandsAlone(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		reports := n8nrun.NewReportRoute()
 		f.Routes[reports.Name] = reports
-		f.stage("success")
+		f.stage()
 		f.post("k", "")
 		pass(time.Second)
 		answer, err := n8nrun.AcceptReport(f.engine().Receiver, reports, event.Fault{Execution: "1", Workflow: "another"}, event.Request{})

@@ -29,14 +29,15 @@ func TestEachTransitionLeadsFromItsOwnStatesOnly(t *testing.T) {
 		from []State
 		to   State
 	}{
-		"retry":      {func(e Event) Transition { return Retry(e, time.Second) }, []State{Delivering}, Pending},
-		"start over": {func(e Event) Transition { return StartOver(e, noon) }, []State{Delivering}, Pending},
-		"give up":    {func(e Event) Transition { return GiveUp(e, retrypolicy.CauseExhausted) }, []State{Delivering}, Triaging},
+		"retry":      {func(e Event) Transition { return Retry(e, time.Second) }, []State{Delivering, Running}, Pending},
+		"start over": {func(e Event) Transition { return StartOver(e, noon) }, []State{Delivering, Running}, Pending},
+		"give up":    {func(e Event) Transition { return GiveUp(e, retrypolicy.CauseExhausted) }, []State{Delivering, Running}, Triaging},
 		"reject":     {Reject, []State{Delivering}, Discarded},
-		"deliver":    {Deliver, []State{Held, Pending, Delivering, Triaging, Dead, Discarded}, Delivered},
+		"deliver":    {Deliver, []State{Held, Pending, Delivering, Running, Triaging, Dead, Discarded}, Delivered},
+		"follow":     {func(e Event) Transition { return Follow(e, noon) }, []State{Held, Pending, Delivering, Running, Triaging, Dead}, Running},
 		"grant":      {func(e Event) Transition { return GrantRetry(e, 0, 5) }, []State{Triaging}, Pending},
 		"die":        {func(e Event) Transition { return Die(e, "", noon) }, []State{Triaging}, Dead},
-		"quarantine": {func(e Event) Transition { return Quarantine(e, noon) }, []State{Held, Pending, Delivering, Triaging, Dead}, Dead},
+		"quarantine": {func(e Event) Transition { return Quarantine(e, noon) }, []State{Held, Pending, Delivering, Running, Triaging, Dead}, Dead},
 		"conflict":   {func(e Event) Transition { return AsConflict(e, "other") }, []State{Held, Pending, Triaging}, Dead},
 		"replay":     {decide(Replay), []State{Delivered, Dead}, Pending},
 		"approve":    {decide(Approve), []State{Held}, Pending},

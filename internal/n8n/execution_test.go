@@ -30,7 +30,10 @@ func TestParseReport(t *testing.T) {
 
 func TestTipPrefersASuccessToANewerFailure(t *testing.T) {
 	retry := func(id, of, state string) Execution {
-		return Execution{Fault: event.Fault{Execution: id}, RetryOf: of, State: state}
+		return Execution{Fault: event.Fault{Execution: id}, Number: int64(id[0]), RetryOf: of, State: state}
+	}
+	tip := func(all []Execution, root string) string {
+		return tip(all, []Execution{retry(root, "", "error")}).Execution
 	}
 	failures := []Execution{retry("4", "9", "success"), retry("3", "2", "error"), retry("2", "1", "error")}
 	assert.Equal(t, "3", tip(failures, "1"))

@@ -92,6 +92,18 @@ var copyCases = map[string]func(*fixture){
 		f.Zero(f.stats().ReplyBytes, "a reply ends with its window")
 	},
 
+	"a-running-event-keeps-its-key-and-its-reply-past-the-window": func(f *fixture) {
+		e, reply := f.started("k"), bigReply(200)
+		f.move(e, event.Running, store.Change{Delay: event.Never, Key: event.ClaimKey, Reply: reply})
+		f.move(e, event.Pending, store.Change{Delay: event.Never})
+		f.advance(2 * time.Hour)
+		f.True(f.holder("k").Accepted())
+		f.Equal(reply.Body, f.holder("k").Reply.Body)
+		f.Positive(f.stats().ReplyBytes)
+		f.move(e, event.Delivered, store.Change{Reply: reply})
+		f.Less(f.stats().ReplyBytes, int64(2*len(reply.Body)))
+	},
+
 	"a-key-without-its-reply-still-expires": func(f *fixture) {
 		f.limits.ReplyBytes = 1
 		f.move(f.started("k"), event.Delivered, store.Change{Reply: bigReply(200), Window: 50 * time.Millisecond})

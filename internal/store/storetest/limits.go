@@ -27,6 +27,28 @@ var limitCases = map[string]func(*fixture){
 		f.leaseOne(second)
 	},
 
+	"max-running-counts-attempts-and-runs-that-do-not-wait": func(f *fixture) {
+		f.limits.MaxRunning = 2
+		first, second, third := f.started("1"), f.started("2"), f.event("3")
+		first.Progress.Run.BusySince = f.now()
+		f.move(first, event.Running, store.Change{Delay: event.Never})
+		f.False(f.admit(third, true).Started)
+		f.Empty(f.lease().Jobs)
+		f.Equal([]string{"1"}, f.keys(store.Query{State: event.Running, Busy: true}))
+
+		first.Progress.Run.BusySince = time.Time{}
+		f.move(first, event.Running, store.Change{Delay: event.Never})
+		f.Empty(f.keys(store.Query{State: event.Running, Busy: true}))
+		f.Equal([]int64{0, 1}, []int64{f.stats().Busy, f.stats().RunningWaiting()})
+		f.leaseOne(third)
+
+		second.Progress.Run.BusySince = f.now()
+		f.move(second, event.Running, store.Change{Delay: event.Never})
+		f.EqualValues(1, f.stats().Busy)
+		f.move(second, event.Delivered, store.Change{})
+		f.Zero(f.stats().Busy)
+	},
+
 	"the-rate-spaces-starts": func(f *fixture) {
 		f.limits.StartEvery = time.Second
 		f.started("1")
