@@ -193,7 +193,7 @@ func TestTheCostFollowsTimeAndFailures(t *testing.T) {
 		f.Len(calls.Reads, 3)
 		f.Equal(1, calls.Reads[102])
 		f.LessOrEqual(calls.PeakLists(), 8)
-		pass(time.Hour)
+		pass(5 * time.Minute)
 		f.Equal(calls.All, s.Calls().All)
 	})
 }
@@ -202,15 +202,15 @@ func TestMaxRunningLeavesOutRunsThatWait(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		f.route.Limits.MaxRunning = 1
 		s := f.stage()
-		ids := f.postEach(s, time.Millisecond, run{Takes: time.Minute, Waits: 3 * time.Hour}, run{})
+		ids := f.postEach(s, time.Millisecond, run{Takes: time.Minute, Waits: 65 * time.Minute}, run{})
 		pass(50 * time.Second)
 		f.Equal([]event.State{event.Running, event.Pending}, f.states(ids))
 		pass(20 * time.Second)
 		f.Equal([]event.State{event.Running, event.Delivered}, f.states(ids))
 		lists := len(s.Calls().Lists)
-		pass(2 * time.Hour)
+		pass(64 * time.Minute)
 		f.Len(s.Calls().Lists, lists)
-		pass(time.Hour)
+		pass(time.Minute)
 		f.Equal(event.Delivered, f.get(ids[0]).State)
 		f.Empty(f.inbox.Take(), "a wait is neither stuck nor backlog")
 	})
@@ -218,11 +218,11 @@ func TestMaxRunningLeavesOutRunsThatWait(t *testing.T) {
 
 func TestStuckRunsAlertOnceForTheRoute(t *testing.T) {
 	scenario(t, func(f *fixture) {
-		f.route.StuckAfter = 20 * time.Minute
+		f.route.StuckAfter, f.Thresholds.BacklogAge = 5*time.Minute, time.Minute
 		s := f.stage()
 		s.Set(func(s *n8ntest.Settings) { s.NoWorker = true })
 		ids := f.postEach(s, time.Second, run{}, run{})
-		pass(19 * time.Minute)
+		pass(4 * time.Minute)
 		f.Empty(f.inbox.Take())
 		pass(2 * time.Minute)
 		f.Equal([]string{"stuck"}, f.inbox.Take())

@@ -50,6 +50,8 @@ const (
 	EndCutOff End = "cut_off"
 	// EndStopped is a person's doing in n8n.
 	EndStopped End = "stopped"
+	// EndSpent is a failure whose one resume has been asked for, with no result.
+	EndSpent End = "spent"
 	// EndUnknown means that n8n doesn't show the execution, or doesn't show that it is this event's.
 	EndUnknown End = "unknown"
 )

@@ -24,8 +24,9 @@ const (
 	maxMisses = 32
 	// queuedPeeks is how many executions a refresh finds still queued before it leaves the rest for the next.
 	queuedPeeks = 2
-	// leapPeeks is how many ids are tried beyond the executions that n8n has not kept.
-	leapPeeks = 8
+	// leapPeeks ids are tried beyond the executions that n8n has not kept. As those can't all be
+	// counted, the refreshes take leapRanges such ranges in turn.
+	leapPeeks, leapRanges = 8, 4
 	trimEvery = time.Minute
 )
 
@@ -41,6 +42,8 @@ type Mirror struct {
 	// begun counts refreshes. unseen counts the executions above top that must have come and gone, or be queued.
 	begun, unseen atomic.Int64
 	leap          atomic.Bool
+	// topBegan is the local time at which top began, in milliseconds.
+	topBegan atomic.Int64
 
 	// lock guards the rest. It is held across calls, and so must be one that a context can give up on.
 	lock chan struct{}
@@ -94,8 +97,12 @@ func (m *Mirror) Survey(ctx context.Context, since time.Time) (*Survey, error) {
 // Expect has the next refresh look further for an execution that n8n should have, and doesn't show.
 func (m *Mirror) Expect() { m.leap.Store(true) }
 
-// Forgo notes that an expected execution never showed. It has used up an id all the same.
-func (m *Mirror) Forgo() { m.unseen.Add(1) }
+// Forgo notes that a request's execution never showed. It has used up an id all the same.
+func (m *Mirror) Forgo(sent time.Time) {
+	if sent.UnixMilli() > m.topBegan.Load() {
+		m.unseen.Add(1)
+	}
+}
 
 func (m *Mirror) horizonFor(since time.Time) time.Time {
 	return m.clock.earliest(since).Add(-clockSlack)
@@ -145,6 +152,7 @@ func (m *Mirror) note(x Execution) {
 	if x.Number > m.top {
 		m.top = x.Number
 		m.unseen.Store(0)
+		m.topBegan.Store(m.clock.local(x.Began()).UnixMilli())
 	}
 }
 
@@ -238,7 +246,7 @@ func (m *Mirror) climb(ctx context.Context, began time.Time) error {
 			return err
 		}
 		if next++; found == nil {
-			leaps, next = leaps-1, max(next, m.top+1+m.unseen.Load())
+			leaps, next = leaps-1, max(next, m.top+1+m.unseen.Load()+m.begun.Load()%leapRanges*leapPeeks)
 		}
 	}
 	m.settled = false

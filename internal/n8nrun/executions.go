@@ -130,5 +130,8 @@ func noteFault(r *route.Route, ev *event.Event, x n8n.Execution) {
 		fault.Error = redact.Text(fault.Error, r.PrivateValues(ev)...)
 	}
 	fault.WorkflowName = cmp.Or(fault.WorkflowName, run.Fault.WorkflowName)
-	run.Fault, run.End = fault, x.End
+	if run.End != event.EndSpent || run.Fault.Execution != x.Execution {
+		run.End = x.End
+	}
+	run.Fault = fault
 }

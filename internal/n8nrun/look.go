@@ -207,7 +207,7 @@ func (l *look) eliminate(ev *event.Event) {
 		return
 	}
 	if t.untraced {
-		l.mirror.Forgo()
+		l.mirror.Forgo(ev.LastAttempt().At)
 		l.Blind.note(noExecution(ev.ID.Route()), l.Client.Log)
 	}
 	l.conclude(ev, checked(retrypolicy.Delivered, ""))

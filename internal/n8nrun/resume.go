@@ -145,7 +145,7 @@ func (xs *Executions) resumeOnce(r *route.Route, ev *event.Event, x n8n.Executio
 			return checked(retrypolicy.Running, fmt.Sprintf("execution %s was resumed, and n8n shows no result yet", x.Execution))
 		}
 		problem := fmt.Sprintf("execution %s was resumed before, and n8n shows no result", x.Execution)
-		ev.Progress.Run.End = event.EndUnknown
+		ev.Progress.Run.End = event.EndSpent
 		if promised {
 			return checked(retrypolicy.Interrupted, problem)
 		}
