@@ -13,11 +13,12 @@ BENCH ?= Standard|Options|LargeBodies|OneConnection|Backlog|MillionKeys|Uploads
 build:
 	go build -o bin/caddy ./cmd/caddy
 
-# Caddyfile.example, on Redis if REDIS_URL is set and before n8n if N8N_URL is.
+# Caddyfile.example, on Redis if REDIS_URL is set, before n8n if N8N_URL is, and following its runs if N8N_API_KEY is too.
 # Caddy reads REDIS_URL at run time, so its password stays out of the loaded config.
 run: build
 	$(if $(value REDIS_URL),HOOKGUARD_STORE='redis {env.REDIS_URL}') \
 	$(if $(value N8N_URL),HOOKGUARD_UPSTREAM="$${N8N_URL%/}") \
+	$(if $(and $(value N8N_URL),$(value N8N_API_KEY)),HOOKGUARD_FOLLOW='import follow') \
 	exec bin/caddy run --config Caddyfile.example --adapter caddyfile
 
 # A flaky receiver, some traffic and the console, for an hour at most.

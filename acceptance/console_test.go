@@ -29,9 +29,12 @@ const (
 var signedIn = "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("pat:secret"))
 
 func withConsole(t *testing.T, up *kit.Upstream) *kit.Caddy {
+	return startWithConsole(t, config(kit.Store{Line: "triage rules"}, up, "retry {\nattempts 2\nbase 10ms\n}", "breaker off", longWait, "require_approval /webhook/refund"))
+}
+
+func startWithConsole(t *testing.T, settings kit.Config) *kit.Caddy {
 	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)
 	require.NoError(t, err)
-	settings := config(kit.Store{Line: "triage rules"}, up, "retry {\nattempts 2\nbase 10ms\n}", "breaker off", longWait, "require_approval /webhook/refund")
 	settings.Site += fmt.Sprintf("handle_path /ops/* {\nbasic_auth {\npat %s\n}\nhookguard_console\n}\nhookguard_console /open", hash)
 	return kit.StartCaddy(t, settings)
 }

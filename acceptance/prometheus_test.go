@@ -143,12 +143,13 @@ func TestDeployedCaddyfilesValidate(t *testing.T) {
 	if err != nil || len(nested) == 0 {
 		t.Fatalf("found %v under deploy/: %v", nested, err)
 	}
-	for _, name := range append(nested, "Caddyfile", "../tools/demo/Caddyfile") {
+	for _, name := range append(nested, "Caddyfile", "../Caddyfile.example", "../tools/demo/Caddyfile") {
 		t.Run(name, func(t *testing.T) {
 			c := kit.NewCaddy(t)
 			hash := "$2a$04$" + strings.Repeat("a", 53)
 			c.Env = []string{
 				"REDIS_URL=redis://" + kit.Loopback(kit.FreePort(t)), "CONSOLE_PASSWORD_HASH=" + hash,
+				"N8N_URL=http://localhost:5678", "N8N_API_KEY=k", "HOOKGUARD_FOLLOW=import follow",
 				"HOOKGUARD_LOG=" + filepath.Join(c.Dir, "hookguard.log"),
 				"DEMO_ADMIN=" + c.AdminAddr, "DEMO_PORT=8080", "DEMO_RECEIVER=" + c.Addr, "DEMO_PASSWORD_HASH=" + hash,
 			}

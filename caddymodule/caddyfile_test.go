@@ -66,7 +66,9 @@ func provisioned(t *testing.T, text string) *App {
 }
 
 func TestEveryOptionReachesTheRoute(t *testing.T) {
-	r := provisioned(t, "{\nhookguard {\nlease 5s\n}\n}\n"+site(`to a:1 b:2
+	r := provisioned(t, "{\nhookguard {\nlease 5s\nn8n http://a {\napi_key k\n}\n}\n}\n"+site(`to a:1 b:2
+		stuck_after 5m
+		max_running 7
 		scope header:x-mine query:t json:account
 		window 1d
 		on_conflict reject
@@ -110,9 +112,9 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 	r.Upstream, r.Classifier.SuccessHeader = nil, nil
 	assert.Equal(t, &route.Route{
 		Name: "r", OnConflict: route.ConflictReject, Window: 24 * time.Hour, Timeout: 5 * time.Second, MaxBody: 1 << 20,
-		DeadAlertAt: 4, Spool: true, SecretFields: []string{"X-Mine", "t"},
+		DeadAlertAt: 4, StuckAfter: 5 * time.Minute, Spool: true, SecretFields: []string{"X-Mine", "t"},
 		Limits: store.Limits{
-			Lease: 5 * time.Second, MaxPending: 10, MaxBytes: 2000, HistoryBytes: 1000, ReplyBytes: 3000, StartEvery: 2 * time.Second, Concurrency: 3,
+			Lease: 5 * time.Second, MaxPending: 10, MaxBytes: 2000, HistoryBytes: 1000, ReplyBytes: 3000, StartEvery: 2 * time.Second, Concurrency: 3, MaxRunning: 7,
 			Breaker: retrypolicy.Breaker{Threshold: 2, Cooldown: 3 * time.Second},
 		},
 		Policy: retrypolicy.Policy{Attempts: 2, Base: 2 * time.Second, Cap: time.Minute, AtMostOnce: true, MaxAge: time.Hour, NotFoundFor: time.Second},
@@ -179,7 +181,14 @@ func TestAMistakeNamesItsLineAndAFix(t *testing.T) {
 		{global("store redis localhost"), "write redis://", "3"},
 		{global("store redis {env.HOOKGUARD_UNSET}"), "set it in the environment", "3"},
 		{global("lease 10ms"), "at least 1s", "3"},
+		{site("to a:1\nfollow no"), "one of: on, off", "4"},
+		{site("to a:1\nmax_running 0"), "above 0", "4"},
+		{site("to a:1\nresume off\nfollow on"), "keep one", "5"},
+		{site("to a:1\nfollow off\nstuck_after 1m"), "runs that are followed", "5"},
+		{global("n8n http://a {\napi_key k\nwatch all w1\n}"), "either all, or", ""},
+		{global("n8n http://a {\napi_key k\napi_path api?v=1\n}"), "such as /api/v1", ""},
 	})
+	assert.ErrorContains(t, validate(site("to a:1\nstuck_after 1m")), "need the n8n option")
 }
 
 func TestANameRecursOnlyWithTheSameOptions(t *testing.T) {

@@ -12,6 +12,8 @@ services:
     environment:
       DOMAIN: ${DOMAIN:-localhost}
       REDIS_URL: redis://redis:6379
+      N8N_API_KEY: ${N8N_API_KEY:-}
+      HOOKGUARD_FOLLOW: ${N8N_API_KEY:+import follow}
       CONSOLE_PASSWORD_HASH: ${CONSOLE_PASSWORD_HASH:?set it to the output of caddy hash-password}
     ports:
       - "80:80"

@@ -23,6 +23,8 @@ func TestClassify(t *testing.T) {
 		pause            time.Duration
 	}{
 		"2xx":                   {status: 204, class: Delivered},
+		"no last item":          {status: 500, body: `{"code":0,"message":"No item was found to return"}`, class: Delivered},
+		"no binary data":        {status: 500, body: `{"code":0,"message":"No binary data was found to return"}`, class: Delivered},
 		"no item":               {status: 500, body: `{"code":0,"message":"No item to return was found","stacktrace":"x"}`, class: Delivered},
 		"starting up":           {status: 200, body: "n8n is starting up. Please wait", class: Unavailable},
 		"start-up words echoed": {status: 200, body: `{"text":"n8n is starting up. Please wait"}`, class: Delivered},

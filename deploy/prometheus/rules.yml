@@ -13,13 +13,22 @@ groups:
           description: "Fix their cause, then replay or discard them."
 
       - alert: HookguardBacklog
-        expr: max by (job, route) (caddy_hookguard_pending) > 10000
+        expr: max by (job, route) (caddy_hookguard_pending - caddy_hookguard_running) > 10000
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: "Route {{ $labels.route }} has over 10,000 undelivered events"
           description: "See whether it is paused or its upstream is down or slow. At max_pending, senders get 503."
+
+      - alert: HookguardRunStuck
+        expr: max by (job, route) (caddy_hookguard_stuck) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A run on route {{ $labels.route }} has lasted longer than stuck_after"
+          description: "Check n8n and its workers. caddy hookguard events --state running lists the events."
 
       - alert: HookguardErrorRate
         expr: |

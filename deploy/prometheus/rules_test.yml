@@ -25,17 +25,25 @@ tests:
               summary: "Route bad has over 1,000 dead letters"
               description: "Fix their cause, then replay or discard them."
 
-  - name: backlog over the limit, counted once for two instances
+  - name: backlog over the limit, counted once for two instances and without what is running
     interval: 1m
     input_series:
       - series: 'caddy_hookguard_pending{job="hookguard", instance="a", route="bad"}'
         values: '10001x20'
+      - series: 'caddy_hookguard_running{job="hookguard", instance="a", route="bad"}'
+        values: '0x20'
       - series: 'caddy_hookguard_pending{job="hookguard", instance="b", route="bad"}'
         values: '10001x20'
+      - series: 'caddy_hookguard_running{job="hookguard", instance="b", route="bad"}'
+        values: '0x20'
       - series: 'caddy_hookguard_pending{job="hookguard", instance="a", route="fine"}'
-        values: '10000x20'
+        values: '15000x20'
+      - series: 'caddy_hookguard_running{job="hookguard", instance="a", route="fine"}'
+        values: '5000x20'
       - series: 'caddy_hookguard_pending{job="hookguard", instance="b", route="fine"}'
-        values: '10000x20'
+        values: '15000x20'
+      - series: 'caddy_hookguard_running{job="hookguard", instance="b", route="fine"}'
+        values: '5000x20'
     alert_rule_test:
       - alertname: HookguardBacklog
         eval_time: 4m
@@ -47,6 +55,22 @@ tests:
             exp_annotations:
               summary: "Route bad has over 10,000 undelivered events"
               description: "See whether it is paused or its upstream is down or slow. At max_pending, senders get 503."
+
+  - name: a stuck run
+    interval: 1m
+    input_series:
+      - series: 'caddy_hookguard_stuck{job="hookguard", route="bad"}'
+        values: '0 1x5'
+      - series: 'caddy_hookguard_stuck{job="hookguard", route="fine"}'
+        values: '0x6'
+    alert_rule_test:
+      - alertname: HookguardRunStuck
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: hookguard, route: bad, severity: warning}
+            exp_annotations:
+              summary: "A run on route bad has lasted longer than stuck_after"
+              description: "Check n8n and its workers. caddy hookguard events --state running lists the events."
 
   - name: 6% of attempts fail, but not 4% or none of none
     interval: 1m

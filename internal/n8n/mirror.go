@@ -27,7 +27,7 @@ const (
 	// leapPeeks ids are tried beyond the executions that n8n has not kept. As those can't all be
 	// counted, the refreshes take leapRanges such ranges in turn.
 	leapPeeks, leapRanges = 8, 4
-	trimEvery = time.Minute
+	trimEvery             = time.Minute
 )
 
 // Mirror is this process's copy of n8n's recent executions. Whoever asks shares it, so that

@@ -1,6 +1,7 @@
 package n8n
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -60,7 +61,7 @@ func ItemsOf(body []byte) (items Items) {
 			items = append(items, digest)
 		}
 	}
-	whole := gjson.ParseBytes(body)
+	whole := gjson.ParseBytes(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	add(whole)
 	for _, member := range whole.ForEach {
 		if add(member); len(items) >= maxItems {

@@ -3,6 +3,7 @@ package n8ntest
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/hookguard/hookguard/internal/event"
 )
 
 // Calls are those that the API has had.
@@ -40,17 +43,29 @@ func (s *Server) Calls() Calls {
 // RoundTrip implements http.RoundTripper.
 func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 	w := httptest.NewRecorder()
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	httptrace.ContextClientTrace(r.Context()).GotConn(httptrace.GotConnInfo{})
-	status, body := s.serve(r)
+	s.ServeHTTP(w, r)
 	if err := r.Context().Err(); err != nil {
 		return nil, err
 	}
+	return w.Result(), nil
+}
+
+// ServeHTTP serves the API, and webhooks that get an answer.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if strings.HasPrefix(r.URL.Path, "/webhook/") {
+		body, _ := io.ReadAll(r.Body)
+		reply := s.Send(r.Context(), event.Request{Header: r.Header}, body, 0).Reply
+		w.WriteHeader(reply.Status)
+		_, _ = w.Write(reply.Body)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status, body := s.serve(r)
 	w.Header().Set("Date", s.now().UTC().Format(http.TimeFormat))
 	w.WriteHeader(status)
 	fmt.Fprint(w, body)
-	return w.Result(), nil
 }
 
 func (s *Server) serve(r *http.Request) (status int, body string) {
