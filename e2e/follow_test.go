@@ -239,12 +239,13 @@ func TestAReplayOfAPrunedExecutionSaysSoFirst(t *testing.T) {
 func TestDoctorAuditsThePublishedWorkflows(t *testing.T) {
 	n8n := useN8n(t)
 	tr := newTrial(t, n8n, kit.Store{}, options{})
-	variant := func(path string, more ...string) {
-		id := n8n.publish(t, "n8n/workflows/broken.json", append(more, `"path": "broken"`, `"path": "`+path+`"`, "hookguard broken", path)...)
-		t.Cleanup(func() { n8n.create(t, "workflows/"+id+"/deactivate", "{}") })
+	for path, change := range map[string][]string{
+		"forgetful": {`"executionOrder"`, `"saveDataErrorExecution": "none", "executionOrder"`},
+		"chatty":    {`"httpMethod"`, `"responseMode": "streaming", "httpMethod"`},
+	} {
+		id := n8n.publish(t, "n8n/workflows/broken.json", append(change, `"path": "broken"`, `"path": "`+path+`"`, "hookguard broken", path)...)
+		defer n8n.create(t, "workflows/"+id+"/deactivate", "{}")
 	}
-	variant("forgetful", `"executionOrder"`, `"saveDataErrorExecution": "none", "executionOrder"`)
-	variant("chatty", `"httpMethod"`, `"responseMode": "streaming", "httpMethod"`)
 	tr.config.Site = "@guarded {\npath /webhook/*\nnot path /webhook/echo /webhook/early\n}\nhookguard @guarded n8n {\nto " + n8n.Addr + "\n}\n" +
 		"hookguard /webhook/early blind {\nto " + n8n.Addr + "\nfollow off\n}"
 	tr.c.Configure(tr.config)

@@ -9,7 +9,15 @@ import (
 )
 
 func TestFollowOnTheLast1x(t *testing.T) {
-	onBothStores(t, startN8n(t, "n8n-1.123.81").itself, options{}, one529Each)
+	n8n := startN8n(t, "n8n-1.123.81")
+	onBothStores(t, n8n.itself, options{}, one529Each)
+
+	t.Run("it answers before it writes the execution", func(t *testing.T) {
+		tr := newTrial(t, n8n, kit.Store{}, options{})
+		keys := tr.post("broken", 300)
+		tr.awaitEnd()
+		tr.Equal(len(keys), tr.c.Route("n8n").Dead)
+	})
 }
 
 func TestOtherVersions(t *testing.T) {

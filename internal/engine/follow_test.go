@@ -33,6 +33,15 @@ func (f *fixture) stage(runs ...run) *n8ntest.Server {
 	return s
 }
 
+func (f *fixture) startAnother() (stop func()) {
+	another := New(f.backends, f.Config)
+	another.Start()
+	return func() {
+		another.Stop()
+		f.NoError(another.Close())
+	}
+}
+
 func (f *fixture) stats() store.Stats {
 	stats, err := f.faults.Stats(f.Context(), f.route.Name)
 	f.NoError(err)
@@ -156,9 +165,39 @@ func TestFollowOffTakesA200ForTheEnd(t *testing.T) {
 		f.Start()
 		after := f.post("after", "b").ID
 		pass(time.Second)
-		f.Equal([]event.State{event.Delivered, event.Delivered}, f.states([]event.ID{before, after}))
+		f.Equal(event.Delivered, f.get(after).State)
+		pass(2 * time.Minute)
+		f.Equal(event.Delivered, f.get(before).State)
 		f.Equal(calls, s.Calls().All)
 		f.Empty(f.engine().Runs.BlindSpots())
+	})
+}
+
+func TestResumeOffSendsNothingBesideAResumedRun(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		s := f.stage(n8ntest.Overloaded, run{Waits: time.Hour})
+		id := f.post("k", "").ID
+		pass(time.Minute)
+		f.stop()
+		f.route.NoResume = true
+		f.Start()
+		pass(3 * time.Minute)
+		f.Equal(retrypolicy.CauseInterrupted, f.get(id).Cause)
+		f.Equal(count{Sent: 1, Resumed: 1}, s.Count(""))
+	})
+}
+
+func TestAnInstanceWithoutTheN8nOptionLeavesRunsToTheOthers(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		slow := n8ntest.TypeError
+		slow.Takes = 3 * time.Minute
+		f.stage(slow)
+		id := f.post("k", "").ID
+		pass(time.Second)
+		f.N8n = nil
+		defer f.startAnother()()
+		pass(4 * time.Minute)
+		f.Equal(event.Dead, f.get(id).State)
 	})
 }
 
@@ -176,9 +215,7 @@ func TestAnEarlyAnswerWithoutTheN8nOptionIsPointedOutOnce(t *testing.T) {
 func TestTheCostFollowsTimeAndFailures(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		s := f.stage()
-		second := New(f.backends, f.Config)
-		second.Start()
-		defer func() { second.Stop(); f.NoError(second.Close()) }()
+		defer f.startAnother()()
 		pass(time.Minute)
 		f.Zero(s.Calls().All)
 
@@ -235,7 +272,7 @@ func TestStuckRunsAlertOnceForTheRoute(t *testing.T) {
 }
 
 func TestARunStaysRunningWhileTheAPIIsAway(t *testing.T) {
-	for status, cause := range map[int]string{http.StatusBadGateway: "n8n_api_failing", http.StatusNotFound: "n8n_api_failing", http.StatusUnauthorized: "n8n_key_refused"} {
+	for status, cause := range map[int]string{502: "n8n_api_failing", 404: "n8n_api_failing", 400: "n8n_api_failing", 401: "n8n_key_refused"} {
 		t.Run(strconv.Itoa(status), func(t *testing.T) {
 			scenario(t, func(f *fixture) {
 				f.route.RetrySafe = true
@@ -281,6 +318,51 @@ func TestAQueuedExecutionIsFoundBeyondUnsavedSuccesses(t *testing.T) {
 		s.Set(func(s *n8ntest.Settings) { s.NoWorker = false })
 		pass(time.Minute)
 		f.Equal(event.Dead, f.get(id).State)
+	})
+}
+
+func TestAQueuedExecutionOutlastsTheDeletionOfAnother(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		s := f.stage(n8ntest.TypeError)
+		s.Foreign("trigger", run{})
+		s.Set(func(s *n8ntest.Settings) { s.NoWorker = true })
+		id := f.post("k", "").ID
+		pass(20 * time.Second)
+		s.Prune()
+		pass(20 * time.Second)
+		s.Set(func(s *n8ntest.Settings) { s.NoWorker = false })
+		pass(time.Minute)
+		f.Equal(event.Dead, f.get(id).State)
+	})
+}
+
+func TestExecutionsThatAreWrittenAfterTheirAnswers(t *testing.T) {
+	late := func(by time.Duration) run {
+		r := n8ntest.TypeError
+		r.Late = by
+		return r
+	}
+	t.Run("a queue of writes is waited for", func(t *testing.T) {
+		scenario(t, func(f *fixture) {
+			s := f.stage()
+			s.Foreign("trigger", run{})
+			var runs []run
+			for i := range 20 {
+				runs = append(runs, late(time.Duration(i+1)*500*time.Millisecond))
+			}
+			f.postEach(s, 50*time.Millisecond, runs...)
+			pass(time.Minute)
+			f.EqualValues(20, f.stats().States[event.Dead])
+		})
+	})
+	t.Run("one that is missed alerts", func(t *testing.T) {
+		scenario(t, func(f *fixture) {
+			s := f.stage()
+			ids := f.postEach(s, 10*time.Second, late(20*time.Second), run{Takes: 20 * time.Second})
+			pass(time.Minute)
+			f.Equal([]event.State{event.Delivered, event.Delivered}, f.states(ids))
+			f.Equal([]string{"failed_after_delivery"}, f.inbox.Take())
+		})
 	})
 }
 

@@ -99,6 +99,7 @@ func TestNotFoundIsNotNotRun(t *testing.T) {
 		"too large to show":                  {run{Status: 500, Ends: "error", TooLarge: true}, false, 1, []string{"interrupted"}},
 		"a timeout and an unsaved success":   {run{Status: 200, Takes: time.Minute + 100*time.Millisecond}, true, 1, []string{"interrupted"}},
 		"no answer and an unsaved success":   {run{Status: -1}, true, 1, []string{"interrupted"}},
+		"no answer and no later execution":   {run{Status: -1, Unsaved: true}, false, 1, []string{"interrupted"}},
 		"no answer and a record without gap": {run{Status: -1, Never: true}, false, 2, nil},
 		"a proxy and a record without gap":   {run{Status: 502, Never: true}, false, 2, nil},
 		"a proxy and a record with gaps":     {run{Status: 502, Never: true}, true, 2, []string{"resent_unsure"}},
@@ -109,6 +110,9 @@ func TestNotFoundIsNotNotRun(t *testing.T) {
 				s.Set(func(s *n8ntest.Settings) { s.DropSuccesses = c.dropSuccesses })
 				s.Foreign("trigger", run{})
 				f.post("k", "")
+				if pass(20 * time.Second); c.run.Never {
+					s.Foreign("trigger", run{})
+				}
 				pass(5 * time.Minute)
 				f.Equal(c.sent, s.Count("").Sent)
 				f.Equal(c.alerts, f.inbox.Take())
@@ -154,6 +158,7 @@ func TestAForcedReplayIgnoresTheEarlierSuccess(t *testing.T) {
 		s := f.stage(run{}, run{Status: -1, Never: true})
 		id := f.post("k", "").ID
 		pass(5 * time.Second)
+		time.AfterFunc(10*time.Second, func() { s.Foreign("trigger", run{}) })
 		f.replay(id, event.Decision{}, true)
 		f.Equal(count{Sent: 3, Succeeded: 2}, s.Count(""))
 	})

@@ -17,7 +17,7 @@ func (c *Client) listExecutions(ctx context.Context, status string, size int, cu
 		query.Set("status", status)
 	}
 	objects, next, err := c.list(ctx, "/executions", query, cursor)
-	if status != "" && errors.Is(err, errBadRequest) {
+	if status != "" && errors.Is(err, errUnknownValue) {
 		err = ErrTooOld
 	}
 	for _, object := range objects {

@@ -38,7 +38,7 @@ var (
 	// ErrNotFound means n8n has no such execution.
 	ErrNotFound = errors.New("n8n has no such execution")
 
-	errBadRequest = errors.New("n8n's API gave an unexpected answer, with status 400")
+	errUnknownValue = errors.New("n8n's API doesn't know a value of the query")
 )
 
 // Client calls one n8n. It is safe for concurrent use.
@@ -135,8 +135,9 @@ func (c *Client) call(ctx context.Context, method, path, body string) (gjson.Res
 		err = ErrKeyRefused
 	case outcome.Class == retrypolicy.Unavailable, outcome.Class == retrypolicy.Unrouted, status == http.StatusTooManyRequests, status/100 == 3:
 		err = fmt.Errorf("%w: it is starting or out of reach (status %d)", ErrNotDone, status)
-	case status == http.StatusBadRequest && object.IsObject():
-		err = errBadRequest
+	case status == http.StatusBadRequest && strings.Contains(object.Get("message").Str, "one of the allowed values"):
+		// n8n 1.x answers 400 for any error of its own, too.
+		err = errUnknownValue
 	case status == http.StatusNotFound && object.IsObject():
 		err = ErrNotFound
 	case status != http.StatusOK || !object.IsObject():

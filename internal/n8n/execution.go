@@ -86,11 +86,14 @@ func parseDetails(object gjson.Result) Execution {
 	x.Trace, x.Awaited = trigger.trace(), data.Get("parentExecution.shouldResume").Bool()
 
 	ranNoNode := !data.Get("resultData.runData.*").Exists() && !object.Get("dataTooLargeToDisplay").Bool()
+	// A timeout that cuts off a call leaves no error.
+	limit := time.Duration(object.Get("workflowData.settings.executionTimeout").Int()) * time.Second
+	timedOut := !failure.IsObject() && limit > 0 && !x.StartedAt.IsZero() && x.StoppedAt.Sub(x.StartedAt) >= limit
 	switch {
 	case !x.Failed():
 	case x.State == StatusError && !ranNoNode:
 		x.End = event.EndFailed
-	case x.State == "canceled" && !canceledByN8n.MatchString(failure.Get("name").Str+" "+failure.Get("message").Str):
+	case x.State == "canceled" && !timedOut && !canceledByN8n.MatchString(failure.Get("name").Str+" "+failure.Get("message").Str):
 		x.End = event.EndStopped
 	default:
 		x.End = event.EndCutOff

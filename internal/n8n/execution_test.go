@@ -1,9 +1,11 @@
 package n8n
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/tidwall/gjson"
 
 	"github.com/hookguard/hookguard/internal/event"
 )
@@ -40,4 +42,22 @@ func TestTipPrefersASuccessToANewerFailure(t *testing.T) {
 	assert.Equal(t, "7", tip(failures, "7"))
 	assert.Equal(t, "2", tip([]Execution{retry("3", "1", "error"), retry("2", "1", "success")}, "1"))
 	assert.Equal(t, "2", tip([]Execution{retry("3", "1", "error"), retry("2", "1", "running")}, "1"))
+}
+
+func TestWhoCanceledAnExecution(t *testing.T) {
+	for _, c := range []struct {
+		failure string
+		limit   int
+		want    event.End
+	}{
+		{`{"name":"ManualExecutionCancelledError"}`, 5, event.EndStopped},
+		{`{"name":"TimeoutExecutionCancelledError"}`, 0, event.EndCutOff},
+		{"null", 5, event.EndCutOff},
+		{"null", 6, event.EndStopped},
+		{"null", -1, event.EndStopped},
+	} {
+		x := parseDetails(gjson.Parse(fmt.Sprintf(`{"status":"canceled","startedAt":"2030-01-01T00:00:00Z","stoppedAt":"2030-01-01T00:00:05.010Z",
+			"data":{"resultData":{"error":%s}},"workflowData":{"settings":{"executionTimeout":%d}}}`, c.failure, c.limit)))
+		assert.Equal(t, c.want, x.End, c)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -23,7 +24,8 @@ type Search struct {
 // Absence is the error of a search that found nothing. It is an ErrNotFound.
 type Absence struct {
 	// Sure means that n8n's record has no gap, and no execution that could be the event's.
-	Sure bool
+	// SureLater means the same, but for its end: only a later execution shows that the newest id is not missing.
+	Sure, SureLater bool
 	// Suspect, if set, is an execution that could be, but whose data doesn't tell.
 	Suspect *Execution
 }
@@ -72,6 +74,13 @@ func (m *Mirror) FindRoot(ctx context.Context, s Search) (Execution, error) {
 		return Execution{}, errUnsettled
 	case root.Execution != "":
 		return root, nil
+	case absence.Sure:
+		newest, err := m.Peek(ctx, strconv.FormatInt(survey.Top, 10))
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return Execution{}, err
+		}
+		absence.Sure = newest.CreatedAt.After(window.End())
+		absence.SureLater = !absence.Sure
 	}
 	return Execution{}, absence
 }

@@ -56,6 +56,7 @@ type Mirror struct {
 	// Up to probed, the ids that rows lacks have been asked for.
 	listed, top, probed int64
 	settled             bool
+	epoch               int
 	// cutShort means that maxPages did not reach the horizon.
 	cutShort     bool
 	savesSuccess bool
@@ -218,6 +219,7 @@ func (m *Mirror) isAnotherDatabase(page []Execution) bool {
 func (m *Mirror) reset() {
 	clear(m.rows)
 	m.horizon, m.listed, m.top, m.probed = time.Time{}, 0, 0, 0
+	m.epoch++
 	m.forget()
 }
 

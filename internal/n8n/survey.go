@@ -13,7 +13,9 @@ type Survey struct {
 	// Top is the newest id. If Settled, every execution that n8n had before the survey, and still shows, is at or below it.
 	Top     int64
 	Settled bool
-	// Whole means that no id is missing, and that n8n saves successes: what is not here has not run.
+	// Epoch changes whenever the mirror has started over, after which ids can't be compared with earlier ones.
+	Epoch int
+	// Whole means that no id up to Top is missing, and that n8n saves successes.
 	Whole bool
 	// CutShort means that there were too many executions to reach back that far.
 	CutShort bool
@@ -23,7 +25,7 @@ type Survey struct {
 
 func (m *Mirror) survey(horizon time.Time) *Survey {
 	anchor := m.anchor(horizon)
-	s := &Survey{Top: m.top, Settled: m.settled, CutShort: m.cutShort && anchor == 0, clock: m.clock}
+	s := &Survey{Top: m.top, Epoch: m.epoch, Settled: m.settled, CutShort: m.cutShort && anchor == 0, clock: m.clock}
 	kept := int64(0)
 	for id, r := range m.rows {
 		if id > anchor || r.State == StatusRunning {
@@ -79,5 +81,5 @@ func (s *Survey) BeganBefore(x Execution, t time.Time) bool {
 }
 
 func (x Execution) gone() Execution {
-	return Execution{Fault: x.Fault, Number: x.Number, State: StatusGone, Mode: x.Mode, CreatedAt: x.CreatedAt, StartedAt: x.StartedAt}
+	return Execution{Fault: x.Fault, Number: x.Number, State: StatusGone, Mode: x.Mode, RetryOf: x.RetryOf, CreatedAt: x.CreatedAt, StartedAt: x.StartedAt}
 }

@@ -13,8 +13,12 @@ import (
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
-// saveGrace is how long n8n gets to save an execution before its absence is believed.
-const saveGrace = 3 * time.Second
+const (
+	// saveGrace is how long n8n gets to save an execution before its absence is believed.
+	saveGrace = 3 * time.Second
+	// proofPatience is how long an event waits for a later execution to prove that it has had none.
+	proofPatience = time.Minute
+)
 
 const whyAbsent = "it may be pruned or unsaved, or in a workflow that the API key can't see"
 
@@ -39,6 +43,8 @@ func (xs *Executions) withoutExecution(r *route.Route, ev *event.Event, absence 
 		// n8n itself has had the request.
 	case absence.Sure:
 		return delivery.Outcome{}, false
+	case absence.SureLater && asked.Sub(last.Ended()) < proofPatience && !xs.mayResend(r, ev) && !ev.Progress.Run.ByPerson:
+		return checked(retrypolicy.Running, "n8n shows no execution yet"), true
 	case last.Status != 0 && last.Status != http.StatusGatewayTimeout && !xs.mayResend(r, ev) && !ev.Progress.Run.ByPerson:
 		// n8n gives no such status for a run, so it is most likely a proxy's, from when n8n was away.
 		xs.API.Tell(fmt.Sprint(ev.ID, "/resent/", ev.Progress.PossibleRuns), alert.Alert{

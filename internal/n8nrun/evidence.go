@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/n8n"
 )
@@ -13,7 +15,9 @@ import (
 const (
 	// maxCalls bounds the questions about single executions in one look. The rest wait for the next.
 	maxCalls = 64
-	// An execution is read once it has run for longRun, or for overtakenFor after one that began with or after it succeeded.
+	// readers is how many executions are read at a time.
+	readers = 8
+	// An execution is read once it has run for longRun, or for overtakenFor and that long after one that began with or after it succeeded.
 	longRun, overtakenFor = 30 * time.Second, 2 * time.Second
 	// together is how close two executions begin if one may hold up the other's event.
 	together = 1500 * time.Millisecond
@@ -27,6 +31,8 @@ type sighting struct {
 	first, last time.Time
 	state       string
 	failedReads int
+	// traced is set once the event that a failed execution names has been looked at.
+	traced bool
 }
 
 // evidence is what one survey, and a bounded number of further calls, tell of executions.
@@ -70,12 +76,15 @@ func (e *evidence) gather() {
 			overtaken = x.StartedAt
 		}
 	}
+	var wanted []n8n.Execution
 	for _, x := range slices.Backward(e.troubled) {
-		long := x.State == n8n.StatusRunning && time.Since(e.sighting(x).first) >= longRun
-		if x.Failed() || x.State == n8n.StatusWaiting || long || !overtaken.IsZero() && x.Began().Before(overtaken.Add(together)) {
-			e.read(x)
+		age := time.Since(e.sighting(x).first)
+		holdsUp := age >= overtakenFor && !overtaken.IsZero() && x.Began().Before(overtaken.Add(together))
+		if x.Failed() || x.State == n8n.StatusWaiting || x.State == n8n.StatusRunning && age >= longRun || holdsUp {
+			wanted = append(wanted, x)
 		}
 	}
+	e.readAll(wanted)
 	e.owned = map[event.ID]n8n.Execution{}
 	for _, listed := range slices.Backward(e.requests) {
 		if x, read := e.known(listed); read && x.Origin.Event != "" {
@@ -100,14 +109,28 @@ func (e *evidence) known(listed n8n.Execution) (n8n.Execution, bool) {
 
 // read is known, with a call if it needs one and there is one left.
 func (e *evidence) read(listed n8n.Execution) (n8n.Execution, bool) {
-	if x, read := e.known(listed); read || !e.mayCall() {
-		return x, read
+	e.readAll([]n8n.Execution{listed})
+	return e.known(listed)
+}
+
+func (e *evidence) readAll(all []n8n.Execution) {
+	var group errgroup.Group
+	group.SetLimit(readers)
+	errs := make([]error, len(all))
+	for i, listed := range all {
+		if _, read := e.known(listed); !read && e.mayCall() {
+			group.Go(func() error {
+				_, errs[i] = e.mirror.Read(e.ctx, listed)
+				return nil
+			})
+		}
 	}
-	x, err := e.mirror.Read(e.ctx, listed)
-	if err != nil && !e.outOfUse(err) {
-		e.sighting(listed).failedReads++
+	_ = group.Wait() // none fails
+	for i, err := range errs {
+		if err != nil && !e.outOfUse(err) {
+			e.sighting(all[i]).failedReads++
+		}
 	}
-	return x, err == nil
 }
 
 // current returns how an execution stands now, also if the survey doesn't reach back to it.

@@ -16,7 +16,6 @@ import (
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker"
-	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 const (
@@ -26,8 +25,6 @@ const (
 	busyPage = 1000
 	// Each waitingEvery, n8n is asked about waitingPage of a route's events whose executions wait.
 	waitingEvery, waitingPage = 2 * time.Second, 20
-	// releaseEvery is how often the running events of routes that are no longer followed are looked for.
-	releaseEvery = 10 * time.Second
 	// writers changes share the store's commits.
 	writers = 32
 )
@@ -80,17 +77,11 @@ func (f *Follower) Run(ctx context.Context) {
 			others = append(others, r)
 		}
 	}
-	var released time.Time
-	release := func() {
-		if time.Since(released) >= releaseEvery {
-			released = time.Now()
-			f.release(ctx, others, "the route's runs are no longer followed")
-		}
-	}
+	custody := custody{Follower: f, followed: followed, others: others, unclaimed: map[string]int{}}
 	for ctx.Err() == nil {
-		release()
-		if f.anyRunning(followed) {
-			lead(ctx, f.Client, idempotency.Sum(name...), func(ctx context.Context) { f.followAll(ctx, followed, release) })
+		custody.check(ctx)
+		if slices.ContainsFunc(followed, f.hasRunning) {
+			lead(ctx, f.Client, idempotency.Sum(name...), func(ctx context.Context) { f.followAll(ctx, followed, custody.check) })
 		}
 		// Another instance may be leading, and must not be challenged for every event.
 		worker.Sleep(ctx, lookPause)
@@ -111,8 +102,8 @@ func (f *Follower) list(q store.Query) (events []*event.Event) {
 	return events
 }
 
-func (f *Follower) anyRunning(routes []*route.Route) bool {
-	return slices.ContainsFunc(routes, func(r *route.Route) bool { return len(f.list(store.Query{Route: r.Name, Limit: 1})) > 0 })
+func (f *Follower) hasRunning(r *route.Route) bool {
+	return len(f.list(store.Query{Route: r.Name, Limit: 1})) > 0
 }
 
 // pages goes round the running events of each route, a page at a time.
@@ -141,14 +132,14 @@ func (f *Follower) nextPage(p *pages, routes []*route.Route) (events []*event.Ev
 }
 
 // followAll returns once no event is running.
-func (f *Follower) followAll(ctx context.Context, routes []*route.Route, meanwhile func()) {
+func (f *Follower) followAll(ctx context.Context, routes []*route.Route, meanwhile func(context.Context)) {
 	busyPages := pages{store.Query{Busy: true, Limit: busyPage}, map[string]string{}}
 	allPages := pages{store.Query{Limit: waitingPage}, map[string]string{}}
 	memory := newMemory()
 	var askedWaiting time.Time
-	for pause := time.Duration(0); worker.Sleep(ctx, pause); meanwhile() {
+	for pause := time.Duration(0); worker.Sleep(ctx, pause); meanwhile(ctx) {
 		busy := f.nextPage(&busyPages, routes)
-		if len(busy) == 0 && !f.anyRunning(routes) {
+		if len(busy) == 0 && !slices.ContainsFunc(routes, f.hasRunning) {
 			return
 		}
 		var err error
@@ -202,22 +193,6 @@ func awaited(ev *event.Event) []string {
 		return []string{run.Fault.Execution}
 	}
 	return run.Suspects
-}
-
-// release takes a 2xx for the end of the run, as a route that isn't followed does.
-func (f *Follower) release(ctx context.Context, routes []*route.Route, why string) {
-	all := pages{store.Query{Limit: busyPage}, map[string]string{}}
-	for more := true; more && ctx.Err() == nil; more = len(all.before) > 0 {
-		inParallel(f.nextPage(&all, routes), func(ev *event.Event) {
-			r := f.Routes[ev.ID.Route()]
-			o := checked(retrypolicy.Delivered, why)
-			if last := ev.LastAttempt(); last.Status == 0 {
-				// No 2xx has come, so the next attempt asks n8n, or sends it.
-				o = checked(retrypolicy.Running, why)
-			}
-			f.Deliverer.Conclude(r, ev, o)
-		})
-	}
 }
 
 func inParallel[T any](all []T, do func(T)) {

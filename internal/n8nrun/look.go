@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -24,48 +23,9 @@ const (
 	// trustAbsence is how long after it was last seen an execution that n8n no longer has is taken for
 	// an unsaved success. Later it may be a failure that was pruned.
 	trustAbsence = time.Hour
-	// forgetAfter is how long the follower remembers an event or execution that it hasn't met again.
-	forgetAfter = 5 * time.Minute
 	// maxSuspects bounds what an event stores of them.
 	maxSuspects = 50
 )
-
-// memory is what the leader carries from one look to the next. All of it can be found again.
-type memory struct {
-	// tracks is by an event's token, so that it starts afresh with every change.
-	tracks     map[string]*track
-	executions map[string]*sighting
-	// changed is when an event last came or changed.
-	changed time.Time
-}
-
-func newMemory() *memory {
-	return &memory{tracks: map[string]*track{}, executions: map[string]*sighting{}}
-}
-
-type track struct {
-	first, last time.Time
-	// ceiling is the highest id that the event's execution can have, once fixed.
-	ceiling, looks int64
-	fixed          bool
-	// untraced means that n8n showed fewer executions than there were events.
-	untraced bool
-	items    *n8n.Items
-}
-
-func (m *memory) track(ev *event.Event) *track {
-	key, now := string(ev.ID)+ev.Token, time.Now()
-	if m.tracks[key] == nil {
-		m.tracks[key], m.changed = &track{first: now}, now
-	}
-	m.tracks[key].last = now
-	return m.tracks[key]
-}
-
-func (m *memory) forgetOld() {
-	maps.DeleteFunc(m.tracks, func(_ string, t *track) bool { return time.Since(t.last) > forgetAfter })
-	maps.DeleteFunc(m.executions, func(_ string, s *sighting) bool { return time.Since(s.last) > forgetAfter })
-}
 
 // look is one survey of n8n, and what follows from it for the busy events.
 type look struct {
@@ -97,12 +57,17 @@ func (f *Follower) look(ctx context.Context, busy []*event.Event, m *memory) err
 	if err != nil {
 		return err
 	}
+	if survey.Epoch != m.epoch {
+		clear(m.tracks)
+		m.epoch = survey.Epoch
+	}
 	l := &look{Follower: f, evidence: &evidence{ctx: ctx, mirror: f.N8n, survey: survey, memory: m}}
 	for _, ev := range known {
 		l.checkAwaited(ev)
 	}
 	if len(unknown) > 0 {
 		l.gather()
+		l.noticeMissed(busy)
 		l.fixCeilings(unknown)
 		// Every event takes the executions that carry its body before any has to guess.
 		for _, ev := range slices.DeleteFunc(unknown, l.claimsOne) {
@@ -111,30 +76,6 @@ func (f *Follower) look(ctx context.Context, busy []*event.Event, m *memory) err
 	}
 	inParallel(l.changes, func(change func()) { change() })
 	return l.err
-}
-
-// fixCeilings takes the second survey after an answer, since n8n 1.x answers just before it creates the execution.
-func (l *look) fixCeilings(events []*event.Event) {
-	if !l.survey.Settled {
-		return
-	}
-	slices.SortFunc(events, func(a, b *event.Event) int { return b.LastAttempt().At.Compare(a.LastAttempt().At) })
-	// The nth newest event has left no trace if fewer than n executions have begun since it was sent.
-	traced := 0
-	for _, ev := range events {
-		t := l.memory.track(ev)
-		if t.fixed {
-			continue
-		}
-		if t.untraced = traced >= len(l.requests) || l.survey.BeganBefore(l.requests[traced], ev.LastAttempt().At.Add(-100*time.Millisecond)); !t.untraced {
-			traced++
-		}
-		t.looks++
-		t.ceiling, t.fixed = l.survey.Top, t.looks >= 2 && (!t.untraced || time.Since(t.first) >= saveGrace)
-		if t.untraced && !t.fixed {
-			l.mirror.Expect()
-		}
-	}
 }
 
 func (l *look) windowOf(ev *event.Event) n8n.Window {

@@ -77,6 +77,8 @@ func checked(class retrypolicy.Class, problem string) delivery.Outcome {
 
 func describeEnd(x n8n.Execution) string {
 	switch {
+	case x.End == event.EndStopped && x.Error == "":
+		return fmt.Sprintf("execution %s was stopped in n8n, by a person or by EXECUTIONS_TIMEOUT", x.Execution)
 	case x.End == event.EndStopped:
 		return fmt.Sprintf("a person stopped execution %s in n8n", x.Execution)
 	case x.End == event.EndCutOff && x.State == n8n.StatusError:

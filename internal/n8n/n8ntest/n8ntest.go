@@ -24,6 +24,8 @@ type Run struct {
 	Error string
 	// Status, if set, is the webhook's answer at the end of the run. With -1 the connection is cut at its start.
 	Status int
+	// Late is how long after its answer the execution is written.
+	Late time.Duration
 	// Never means that the request starts no execution.
 	Never bool
 	// Erased loses its data at the end, TooLarge never shows it, and Unsaved loses the whole execution.
@@ -198,7 +200,9 @@ func (s *Server) Send(ctx context.Context, r event.Request, body []byte, _ int64
 	s.mu.Lock()
 	s.count(string(body)).Sent++
 	x := &execution{Run: s.plan(string(body)), mode: "webhook", body: string(body), header: r.Header}
-	if !x.Never {
+	if x.Late > 0 {
+		s.after(x.Late, func() { s.create(x) })
+	} else if !x.Never {
 		s.create(x)
 	}
 	s.mu.Unlock()
