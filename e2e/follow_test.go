@@ -102,47 +102,56 @@ func TestFollowWithTwoInstances(t *testing.T) {
 	tr.LessOrEqual(peak, 8)
 }
 
-func TestFollow300QuickSuccesses(t *testing.T) {
-	onBothStores(t, useN8n, options{}, func(tr *trial) {
-		var keys []string
-		posted := make(chan struct{})
-		go func() {
-			defer close(posted)
-			keys = tr.post("unreported", 300)
-		}()
-		deliveredAt := map[string]time.Time{}
-		kit.Within(tr.T, n8nPatience, "all are delivered", func() bool {
-			time.Sleep(200 * time.Millisecond) // a faster poll would slow what it measures
-			var list struct{ Events []kit.Event }
-			tr.c.Admin(http.MethodGet, "/hookguard/events?state=delivered&limit=500", "").Decode(tr.T, &list)
-			for _, ev := range list.Events {
-				if deliveredAt[ev.Key].IsZero() {
-					deliveredAt[ev.Key] = time.Now()
-				}
+// lagOf300 sends 300 events, checks what following them costs, and returns the longest that one took to be delivered after its end.
+func lagOf300(tr *trial, senders int) time.Duration {
+	var keys []string
+	posted := make(chan struct{})
+	go func() {
+		defer close(posted)
+		keys = tr.postBy(senders, "unreported", 300)
+	}()
+	deliveredAt := map[string]time.Time{}
+	kit.Within(tr.T, n8nPatience, "all are delivered", func() bool {
+		time.Sleep(200 * time.Millisecond) // a faster poll would slow what it measures
+		var list struct{ Events []kit.Event }
+		tr.c.Admin(http.MethodGet, "/hookguard/events?state=delivered&limit=500", "").Decode(tr.T, &list)
+		for _, ev := range list.Events {
+			if deliveredAt[ev.Key].IsZero() {
+				deliveredAt[ev.Key] = time.Now()
 			}
-			return len(deliveredAt) == 300
-		})
-		<-posted
-		calls, read, peak := tr.api.figures()
-		tr.sink.WantEachRanOnce(keys)
-
-		ended, runs := map[string]time.Time{}, tr.sink.Runs("/after")
-		for _, x := range tr.n8n.Ended(tr.T, tr.began) {
-			ended[x.ID] = x.StoppedAt
 		}
-		var lags []time.Duration
-		for _, key := range keys {
-			lags = append(lags, deliveredAt[key].Sub(ended[runs[key][0]]))
-		}
-		slices.Sort(lags)
-		tr.Logf("delivered after their end by %s to %s, median %s; data of %d read; %d calls, at most %d lists in a second",
-			lags[0], lags[299], lags[150], read, calls, peak)
-		tr.Positive(lags[0])
-		tr.Less(lags[299], 5*time.Second)
-		tr.LessOrEqual(read, 30)
-		tr.LessOrEqual(peak, 8)
-		tr.Never(func() bool { now, _, _ := tr.api.figures(); return now > calls }, 12*time.Second, 100*time.Millisecond, "a call while idle")
+		return len(deliveredAt) == 300
 	})
+	<-posted
+	calls, read, peak := tr.api.figures()
+
+	ended, runs := map[string]time.Time{}, tr.sink.Runs("/after")
+	for _, x := range tr.n8n.Ended(tr.T, tr.began) {
+		ended[x.ID] = x.StoppedAt
+	}
+	var lags []time.Duration
+	for _, key := range keys {
+		tr.Len(runs[key], 1)
+		lags = append(lags, deliveredAt[key].Sub(ended[runs[key][0]]))
+	}
+	slices.Sort(lags)
+	tr.Logf("delivered after their end by %s to %s, median %s; data of %d read; %d calls, at most %d lists in a second",
+		lags[0], lags[299], lags[150], read, calls, peak)
+	tr.Positive(lags[0])
+	tr.LessOrEqual(read, 30)
+	tr.LessOrEqual(peak, 8)
+	tr.Never(func() bool { now, _, _ := tr.api.figures(); return now > calls }, 12*time.Second, 100*time.Millisecond, "a call while idle")
+	return lags[299]
+}
+
+// Ten senders keep n8n fully busy.
+func TestFollow300QuickSuccesses(t *testing.T) {
+	onBothStores(t, useN8n, options{}, func(tr *trial) { tr.Less(lagOf300(tr, 10), 5*time.Second) })
+}
+
+// Each run then takes seconds, and an event waits for all that were under way with it.
+func TestFollow300ThatOverloadN8n(t *testing.T) {
+	onBothStores(t, useN8n, options{}, func(tr *trial) { lagOf300(tr, 300) })
 }
 
 func TestFollowMaxRunning(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	kit "github.com/hookguard/hookguard/internal/testkit"
 )
@@ -58,18 +59,24 @@ func (n *n8nServer) itself(*testing.T) *n8nServer { return n }
 
 // post sends n events at once, to the instances in turn, and returns their keys.
 func (tr *trial) post(workflow string, n int, instances ...*kit.Caddy) []string {
+	return tr.postBy(n, workflow, n, instances...)
+}
+
+func (tr *trial) postBy(atOnce int, workflow string, n int, instances ...*kit.Caddy) []string {
 	keys, instances := eventIDs(tr.T, n), append(instances, tr.c)
-	var senders sync.WaitGroup
+	var senders errgroup.Group
+	senders.SetLimit(atOnce)
 	for i := range keys {
 		keys[i] += "-" + workflow + time.Now().Format("-150405")
-		senders.Go(func() {
+		senders.Go(func() error {
 			answer, err := kit.Try(instances[i%len(instances)].Request(http.MethodPost, "/webhook/"+workflow, kit.Payload(keys[i])))
 			if err != nil || !answer.OK() {
 				tr.T.Errorf("event %s got %v, %v", keys[i], answer, err)
 			}
+			return nil
 		})
 	}
-	senders.Wait()
+	_ = senders.Wait() // none fails
 	return keys
 }
 

@@ -449,6 +449,8 @@ func TestEveryEventRunsToItsEndOnceOrIsADeadLetter(t *testing.T) {
 						r.Waits = time.Minute
 					} else if r.Ends == "error" && random.IntN(3) == 0 {
 						r.Status = http.StatusInternalServerError
+					} else if r.Takes == time.Second && random.IntN(2) == 0 {
+						r.Status = http.StatusOK
 					}
 					return r
 				}
@@ -458,6 +460,7 @@ func TestEveryEventRunsToItsEndOnceOrIsADeadLetter(t *testing.T) {
 					plans[bodyOf(i)] = []run{draw(), draw()}
 				}
 				s.Set(func(s *n8ntest.Settings) {
+					s.Recent = seed%2 == 0
 					s.Skew = time.Duration(random.IntN(7200_000)-3600_000) * time.Millisecond
 					s.Plan = func(body string, nth int) run { return n8ntest.Script(plans[body]...)(body, nth) }
 				})

@@ -38,6 +38,8 @@ type Execution struct {
 	RetryOf string
 	// CreatedAt is in no list, and StartedAt is zero while the execution waits for a worker.
 	CreatedAt, StartedAt, StoppedAt time.Time
+	// writtenFirst marks an n8n that writes a Webhook node's execution before it answers.
+	writtenFirst bool
 
 	// The rest comes with its data.
 	Trace
@@ -71,6 +73,8 @@ func parseExecution(object gjson.Result) Execution {
 		State:  label(object.Get("status")), Mode: label(object.Get("mode")), RetryOf: label(object.Get("retryOf")),
 		CreatedAt: object.Get("createdAt").Time(), StartedAt: object.Get("startedAt").Time(), StoppedAt: object.Get("stoppedAt").Time(),
 	}
+	// The API tells no version. This field came some versions after that change, which was made by 2.12.
+	x.writtenFirst = object.Get("jsonSizeBytes").Exists()
 	x.Execution, x.Workflow = label(object.Get("id")), label(object.Get("workflowId"))
 	return x
 }

@@ -3,10 +3,8 @@ package n8n
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 )
@@ -17,17 +15,8 @@ const (
 
 	smallPage, largePage = 100, 250
 	// maxPages is five times what n8n keeps by default.
-	maxPages = 200
-	// maxPeeks bounds each kind of question about single executions in one refresh.
-	maxPeeks = 64
-	// maxMisses ends the search for hidden executions among the ids that no list has. Those that wait for a worker are the newest.
-	maxMisses = 32
-	// queuedPeeks is how many executions a refresh finds still queued before it leaves the rest for the next.
-	queuedPeeks = 2
-	// leapPeeks ids are tried beyond the executions that n8n has not kept. As those can't all be
-	// counted, the refreshes take leapRanges such ranges in turn.
-	leapPeeks, leapRanges = 8, 4
-	trimEvery             = time.Minute
+	maxPages  = 200
+	trimEvery = time.Minute
 )
 
 // Mirror is this process's copy of n8n's recent executions. Whoever asks shares it, so that
@@ -60,6 +49,7 @@ type Mirror struct {
 	// cutShort means that maxPages did not reach the horizon.
 	cutShort     bool
 	savesSuccess bool
+	writesFirst  bool
 	// wanted is the earliest horizon that was asked for since the last trim.
 	wanted, trimmed time.Time
 }
@@ -150,6 +140,7 @@ func (m *Mirror) note(x Execution) {
 	}
 	m.rows[x.Number] = &row{x, m.begun.Load()}
 	m.savesSuccess = m.savesSuccess || x.State == StatusSuccess
+	m.writesFirst = m.writesFirst || x.writtenFirst
 	if x.Number > m.top {
 		m.top = x.Number
 		m.unseen.Store(0)
@@ -219,95 +210,8 @@ func (m *Mirror) isAnotherDatabase(page []Execution) bool {
 func (m *Mirror) reset() {
 	clear(m.rows)
 	m.horizon, m.listed, m.top, m.probed = time.Time{}, 0, 0, 0
-	m.epoch++
+	m.epoch, m.writesFirst = m.epoch+1, false
 	m.forget()
-}
-
-// ask notes how one execution stands, and returns nil if n8n has none with that id.
-func (m *Mirror) ask(ctx context.Context, id int64) (*row, error) {
-	x, err := m.Peek(ctx, strconv.FormatInt(id, 10))
-	if errors.Is(err, ErrNotFound) {
-		return nil, nil
-	}
-	if err == nil {
-		x.Number = id
-		m.note(x)
-	}
-	return m.rows[id], err
-}
-
-// climb finds the executions above the newest that is known, up to one that came after the refresh began.
-func (m *Mirror) climb(ctx context.Context, began time.Time) error {
-	leaps, next := 0, m.top+1
-	if m.leap.Swap(false) {
-		leaps = leapPeeks
-	}
-	for range maxPeeks {
-		found, err := m.ask(ctx, next)
-		if err != nil || found == nil && leaps == 0 || found != nil && found.CreatedAt.After(began) {
-			return err
-		}
-		if next++; found == nil {
-			leaps, next = leaps-1, max(next, m.top+1+m.unseen.Load()+m.begun.Load()%leapRanges*leapPeeks)
-		}
-	}
-	m.settled = false
-	return nil
-}
-
-// fillHoles asks for the ids between the listed ones, newest first.
-func (m *Mirror) fillHoles(ctx context.Context) error {
-	hits, misses := 0, 0
-	for id := m.top; id > m.probed && misses < maxMisses; id-- {
-		if known := m.rows[id]; known != nil {
-			if known.beganBefore(m.horizon) {
-				break
-			}
-			continue
-		}
-		found, err := m.ask(ctx, id)
-		switch {
-		case err != nil:
-			return err
-		case found == nil:
-			misses++
-		case hits == maxPeeks:
-			m.settled = false
-			return nil
-		default:
-			hits++
-		}
-	}
-	m.probed = m.top
-	return nil
-}
-
-// recheck asks after the executions that were under way, and are in neither list now.
-// Those that wait are left to whoever cares about them, as there may be thousands.
-func (m *Mirror) recheck(ctx context.Context) error {
-	var unlisted []*row
-	for _, r := range m.rows {
-		if r.checked != m.begun.Load() && (r.State == StatusNew || r.State == StatusRunning) {
-			unlisted = append(unlisted, r)
-		}
-	}
-	slices.SortFunc(unlisted, func(a, b *row) int { return cmp.Or(cmp.Compare(a.checked, b.checked), cmp.Compare(a.Number, b.Number)) })
-	peeks, stillQueued := 0, 0
-	for _, r := range unlisted {
-		if peeks == maxPeeks || r.State == StatusNew && stillQueued == queuedPeeks {
-			continue
-		}
-		peeks++
-		switch found, err := m.ask(ctx, r.Number); {
-		case err != nil:
-			return err
-		case found == nil:
-			m.rows[r.Number] = &row{Execution: r.gone()}
-		case found.State == StatusNew:
-			stillQueued++
-		}
-	}
-	return nil
 }
 
 // trim drops the executions that nobody has asked about for a while.

@@ -3,6 +3,7 @@ package n8n
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -20,12 +21,13 @@ type Survey struct {
 	// CutShort means that there were too many executions to reach back that far.
 	CutShort bool
 
-	clock *clock
+	writesFirst bool
+	clock       *clock
 }
 
 func (m *Mirror) survey(horizon time.Time) *Survey {
 	anchor := m.anchor(horizon)
-	s := &Survey{Top: m.top, Epoch: m.epoch, Settled: m.settled, CutShort: m.cutShort && anchor == 0, clock: m.clock}
+	s := &Survey{Top: m.top, Epoch: m.epoch, Settled: m.settled, CutShort: m.cutShort && anchor == 0, writesFirst: m.writesFirst, clock: m.clock}
 	kept := int64(0)
 	for id, r := range m.rows {
 		if id > anchor || r.State == StatusRunning {
@@ -47,6 +49,23 @@ func (s *Survey) Get(id int64) (Execution, bool) {
 		return Execution{}, false
 	}
 	return s.Executions[i], true
+}
+
+// WritesFirst reports whether a request's execution surely exists once it is answered. An app trigger may answer by itself, and earlier.
+func (s *Survey) WritesFirst(uri string) bool {
+	path, _, _ := strings.Cut(uri, "?")
+	return s.writesFirst && !strings.HasSuffix(strings.TrimRight(path, "/"), "/webhook")
+}
+
+// TopAt returns an id that is not below that of any execution which existed at a local time.
+func (s *Survey) TopAt(t time.Time) int64 {
+	t = s.clock.latest(t)
+	for _, x := range slices.Backward(s.Executions) {
+		if x.CreatedAt.After(t) {
+			return x.Number - 1
+		}
+	}
+	return s.Top
 }
 
 // Window is when a request can have created its execution, by n8n's clock.

@@ -63,23 +63,31 @@ func (e *evidence) sighting(x n8n.Execution) *sighting {
 
 // gather reads the executions that have failed, wait, or hold others up.
 func (e *evidence) gather() {
-	// overtaken is when the newest began of those that ended well a while ago.
+	// overtaken is when the newest began of those that ended well a while ago, and latest is how long the others took.
 	var overtaken time.Time
+	var latest []time.Duration
 	for _, x := range e.survey.Executions {
 		if x.Mode != n8n.ModeWebhook {
 			continue
 		}
-		e.requests = append(e.requests, x)
-		if x.Unfinished() || x.Failed() {
+		switch e.requests = append(e.requests, x); {
+		case x.Unfinished() || x.Failed():
 			e.troubled = append(e.troubled, x)
-		} else if x.StartedAt.After(overtaken) && time.Since(e.sighting(x).first) >= overtakenFor {
+		case time.Since(e.sighting(x).first) < overtakenFor:
+			latest = append(latest, x.StoppedAt.Sub(x.StartedAt))
+		case x.StartedAt.After(overtaken):
 			overtaken = x.StartedAt
 		}
+	}
+	patience := overtakenFor
+	if len(latest) > 0 {
+		// On an n8n that is overloaded, all take long, and reads would only add to that.
+		patience = max(patience, 3*slices.Min(latest))
 	}
 	var wanted []n8n.Execution
 	for _, x := range slices.Backward(e.troubled) {
 		age := time.Since(e.sighting(x).first)
-		holdsUp := age >= overtakenFor && !overtaken.IsZero() && x.Began().Before(overtaken.Add(together))
+		holdsUp := age >= patience && !overtaken.IsZero() && x.Began().Before(overtaken.Add(together))
 		if x.Failed() || x.State == n8n.StatusWaiting || x.State == n8n.StatusRunning && age >= longRun || holdsUp {
 			wanted = append(wanted, x)
 		}

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// lookPause is between two looks at n8n, and slowPause too once nothing has happened for slowAfter, or the API fails.
-	lookPause, slowPause, slowAfter = 200 * time.Millisecond, time.Second, 10 * time.Second
+	// A look at n8n begins every lookPause. Once nothing has happened for slowAfter, or the API fails, slowPause is between two.
+	lookPause, slowPause, slowAfter = 350 * time.Millisecond, time.Second, 10 * time.Second
 	// busyPage is how many busy events of a route one look deals with. More take turns.
 	busyPage = 1000
 	// Each waitingEvery, n8n is asked about waitingPage of a route's events whose executions wait.
@@ -138,7 +138,7 @@ func (f *Follower) followAll(ctx context.Context, routes []*route.Route, meanwhi
 	memory := newMemory()
 	var askedWaiting time.Time
 	for pause := time.Duration(0); worker.Sleep(ctx, pause); meanwhile(ctx) {
-		busy := f.nextPage(&busyPages, routes)
+		began, busy := time.Now(), f.nextPage(&busyPages, routes)
 		if len(busy) == 0 && !slices.ContainsFunc(routes, f.hasRunning) {
 			return
 		}
@@ -154,7 +154,7 @@ func (f *Follower) followAll(ctx context.Context, routes []*route.Route, meanwhi
 			err = f.rouse(ctx, f.nextPage(&allPages, routes))
 			askedWaiting = time.Now()
 		}
-		if pause = lookPause; err != nil || time.Since(memory.changed) > slowAfter {
+		if pause = lookPause - time.Since(began); err != nil || time.Since(memory.changed) > slowAfter {
 			pause = slowPause
 		}
 	}

@@ -31,6 +31,8 @@ const (
 type look struct {
 	*Follower
 	*evidence
+	// began is a time before the survey.
+	began time.Time
 	// changes are stored together at the end.
 	changes []func()
 }
@@ -53,6 +55,7 @@ func (f *Follower) look(ctx context.Context, busy []*event.Event, m *memory) err
 			since = sent
 		}
 	}
+	began := time.Now()
 	survey, err := f.N8n.Survey(ctx, since)
 	if err != nil {
 		return err
@@ -61,7 +64,7 @@ func (f *Follower) look(ctx context.Context, busy []*event.Event, m *memory) err
 		clear(m.tracks)
 		m.epoch = survey.Epoch
 	}
-	l := &look{Follower: f, evidence: &evidence{ctx: ctx, mirror: f.N8n, survey: survey, memory: m}}
+	l := &look{Follower: f, began: began, evidence: &evidence{ctx: ctx, mirror: f.N8n, survey: survey, memory: m}}
 	for _, ev := range known {
 		l.checkAwaited(ev)
 	}

@@ -12,9 +12,11 @@ import (
 const (
 	// forgetAfter is how long the follower remembers an event or execution that it hasn't met again.
 	forgetAfter = 5 * time.Minute
-	// n8n 1.x and some triggers answer before the execution is written. So it gets writeGrace in any case, and
+	// An older n8n, and some triggers, answer before the execution is written. So it gets writeGrace in any case, and
 	// slowWriteGrace while executions are missing from the end of a record that has no gap, as under load.
 	writeGrace, slowWriteGrace = time.Second, 15 * time.Second
+	// An answer that takes slowAnswer comes well after its execution was written, so that clocks may be off by more than answerSlack.
+	slowAnswer, answerSlack = time.Second, 100 * time.Millisecond
 )
 
 // memory is what the leader carries from one look to the next. All of it can be found again.
@@ -35,8 +37,8 @@ func newMemory() *memory {
 type track struct {
 	first, last time.Time
 	// ceiling is the highest id that the event's execution can have, once fixed.
-	ceiling, looks int64
-	fixed          bool
+	ceiling int64
+	fixed   bool
 	// untraced means that n8n showed fewer executions than there were events.
 	untraced bool
 	items    *n8n.Items
@@ -56,7 +58,7 @@ func (m *memory) forgetOld() {
 	maps.DeleteFunc(m.executions, func(_ string, s *sighting) bool { return time.Since(s.last) > forgetAfter })
 }
 
-// fixCeilings never takes the first survey after an answer, since a busy n8n writes as slowly as it answers.
+// fixCeilings does so early, since an event waits for every execution below its ceiling.
 func (l *look) fixCeilings(events []*event.Event) {
 	if !l.survey.Settled {
 		return
@@ -71,9 +73,11 @@ func (l *look) fixCeilings(events []*event.Event) {
 		if t.fixed {
 			continue
 		}
-		t.looks++
-		t.ceiling = l.survey.Top
-		t.fixed = t.looks >= 2 && time.Since(ev.LastAttempt().Ended()) >= writeGrace && (i >= doubted || time.Since(t.first) >= grace)
+		last, written := ev.LastAttempt(), l.survey.WritesFirst(ev.Request.URI)
+		if t.ceiling = l.survey.Top; written && last.Ended().Sub(last.At) >= slowAnswer {
+			t.ceiling = l.survey.TopAt(last.Ended().Add(answerSlack))
+		}
+		t.fixed = (written || l.began.Sub(last.Ended()) >= writeGrace) && (i >= doubted || time.Since(t.first) >= grace)
 		if t.untraced && !t.fixed {
 			l.mirror.Expect()
 		}

@@ -143,6 +143,9 @@ func stamp(t time.Time) string {
 func (x *execution) fields(alone bool) string {
 	fields := fmt.Sprintf(`"id":"%d","status":%q,"mode":%q,"retryOf":%s,"workflowId":%q,"startedAt":%s,"stoppedAt":%s`,
 		x.id, x.status, x.mode, cmp.Or(x.retryOf, "null"), x.Workflow, stamp(x.started), stamp(x.stopped))
+	if x.recent {
+		fields += `,"jsonSizeBytes":1`
+	}
 	if alone {
 		fields += `,"createdAt":` + stamp(x.created)
 	}

@@ -56,6 +56,8 @@ type Settings struct {
 	// APIStatus, if set, is the answer to every call of the API, and ResumeStatus that to a resume, which then does nothing.
 	APIStatus, ResumeStatus int
 	TooOld                  bool
+	// Recent shows it to be a version that writes an execution before it answers.
+	Recent bool
 	// Skew is how far its clock is ahead.
 	Skew time.Duration
 	// APIPath is "/api/v1" unless it is set.
@@ -92,7 +94,7 @@ type execution struct {
 	retryOf                   string
 	header                    http.Header
 	created, started, stopped time.Time
-	deleted                   bool
+	deleted, recent           bool
 	// rested is closed once it has ended or waits.
 	rested chan struct{}
 }
@@ -159,7 +161,7 @@ func (s *Server) plan(body string) Run {
 }
 
 func (s *Server) create(x *execution) *execution {
-	s.all = append(s.all, x)
+	s.all, x.recent = append(s.all, x), s.settings.Recent
 	x.id, x.status, x.created, x.rested = len(s.all), "new", s.now(), make(chan struct{})
 	if x.Workflow = cmp.Or(x.Workflow, "w"); !s.settings.NoWorker {
 		s.start(x)
