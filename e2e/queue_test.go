@@ -71,8 +71,8 @@ func startQueue(t *testing.T) *queue {
 	return q
 }
 
-func (q *queue) startWorker(t *testing.T) {
-	q.worker = q.main.spawn(t, "worker", &q.out, fmt.Sprint("N8N_PORT=", kit.FreePorts(t, 2)))
+func (q *queue) startWorker(t *testing.T, env ...string) {
+	q.worker = q.main.spawn(t, "worker", &q.out, append(env, fmt.Sprint("N8N_PORT=", kit.FreePorts(t, 2)))...)
 }
 
 func TestFollowInQueueMode(t *testing.T) {
@@ -95,23 +95,31 @@ func TestFollowInQueueMode(t *testing.T) {
 			tr.wantNoneResumedTwice()
 		})
 	})
-	t.Run("the worker is killed", func(t *testing.T) {
+	killWorker := func(tr *trial, env ...string) {
+		release := tr.holdStep(http.StatusOK)
+		keys := tr.post("unreported", 20)
+		// A worker takes ten at a time.
+		tr.awaitSteps("/step", 10)
+		q.worker.Kill()
+		release()
+		q.startWorker(tr.T, env...)
+		tr.awaitEnd()
+		dead := tr.wantNoneSilent(keys)
+		tr.Len(dead, 10)
+		for _, ev := range dead {
+			tr.Equal("interrupted", ev.Cause)
+			tr.Empty(tr.sink.Runs("/after")[ev.Key])
+		}
+		tr.wantExecutions(len(keys))
+	}
+	// It finds its executions in its event log, and marks them as crashed.
+	t.Run("the worker is killed and restarts", func(t *testing.T) {
+		onBothStores(t, q.main.itself, options{}, func(tr *trial) { killWorker(tr) })
+	})
+	// Their jobs stall, and n8n erases their data.
+	t.Run("the worker is killed and replaced", func(t *testing.T) {
 		onBothStores(t, q.main.itself, options{}, func(tr *trial) {
-			release := tr.holdStep(http.StatusOK)
-			keys := tr.post("unreported", 20)
-			// A worker takes ten at a time.
-			tr.awaitSteps("/step", 10)
-			q.worker.Kill()
-			release()
-			q.startWorker(tr.T)
-			tr.awaitEnd()
-			dead := tr.wantNoneSilent(keys)
-			tr.Len(dead, 10)
-			for _, ev := range dead {
-				tr.Equal("interrupted", ev.Cause)
-				tr.Empty(tr.sink.Runs("/after")[ev.Key])
-			}
-			tr.wantExecutions(len(keys))
+			killWorker(tr, fmt.Sprint("N8N_EVENTBUS_LOGWRITER_LOGBASENAME=log", time.Now().Unix()))
 		})
 	})
 }
