@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"log"
@@ -155,7 +154,7 @@ func (n *n8nServer) Ended(t *testing.T, after time.Time) (all []execution) {
 			NextCursor string
 		}
 		n.api(t, http.MethodGet, "executions?"+query, "").Decode(t, &page)
-		all = append(all, slices.DeleteFunc(page.Data, func(x execution) bool { return !cmp.Or(x.StartedAt, x.StoppedAt).After(after) })...)
+		all = append(all, slices.DeleteFunc(page.Data, func(x execution) bool { return !x.StartedAt.After(after) })...)
 		if query = "cursor=" + url.QueryEscape(page.NextCursor); page.NextCursor == "" {
 			return all
 		}

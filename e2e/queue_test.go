@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -127,11 +128,11 @@ func TestFollowInQueueMode(t *testing.T) {
 // wantExecutions counts those that requests have started.
 func (tr *trial) wantExecutions(want int) {
 	started := 0
-	for _, x := range tr.n8n.Ended(tr.T, tr.began) {
-		if x.Mode == "webhook" && x.WorkflowID != "hg-echo" {
-			started++
-		}
-	}
+	kit.Within(tr.T, n8nPatience, "the main lists what it took to be running", func() bool {
+		time.Sleep(time.Second)
+		started = len(slices.DeleteFunc(tr.n8n.Ended(tr.T, tr.began), func(x execution) bool { return x.Mode != "webhook" || x.WorkflowID == "hg-echo" }))
+		return started >= want
+	})
 	tr.Logf("%d executions for %d events", started, want)
 	tr.Equal(want, started)
 }
