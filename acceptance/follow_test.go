@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -55,16 +56,25 @@ func TestARunningEventOutlastsAKillAndShowsEverywhere(t *testing.T) {
 			kit.Eventually(t, "the gauge "+gauge, func() bool { return c.Metric("caddy_hookguard_"+gauge, `route="n8n"`) == 1 })
 		}
 
+		n8n.Set(func(s *n8ntest.Settings) { s.APIStatus = http.StatusUnauthorized })
+		kit.Eventually(t, "the key is refused", func() bool {
+			return strings.Contains(c.Admin(http.MethodGet, "/hookguard/routes", "").Body, "n8n_trouble")
+		})
+		assert.Contains(t, command(t, c, 2, "status", "--check"), "refuses hookguard's API key")
+		n8n.Set(func(s *n8ntest.Settings) { s.APIStatus = 0 })
+
 		n8n.work()
 		assert.Equal(t, "workflow_failed", c.AwaitState(id, "dead").Cause)
 		assert.Regexp(t, "resumes execution 1 at node Step.*draft", command(t, c, 0, "replay", "--dry-run", id))
 		assert.Regexp(t, "Resumed at the failed node.*: 1", command(t, c, 0, "replay", "--key", "k", "--dry-run"))
 		n8n.Prune()
 		assert.Contains(t, command(t, c, 5, "replay", id), "starts from the top")
+		assert.Contains(t, command(t, c, 0, "replay", "--dry-run", id), "takes --from-top")
 		assert.Equal(t, n8ntest.Count{Sent: 1}, n8n.Count(body))
 		command(t, c, 0, "replay", "--from-top", id)
 		c.AwaitState(id, "delivered")
 		assert.Equal(t, n8ntest.Count{Sent: 2, Succeeded: 1}, n8n.Count(body))
+		assert.Contains(t, command(t, c, 0, "replay", "--dry-run", id), "takes --force")
 	})
 }
 

@@ -245,9 +245,23 @@ func TestAReplayOfAPrunedExecutionSaysSoFirst(t *testing.T) {
 	tr.Len(tr.sink.Runs("/before")[keys[0]], 2)
 }
 
+func TestAReplayKeepsItsResumeWhileTheNodeIsRenamed(t *testing.T) {
+	tr := newTrial(t, useN8n(t), kit.Store{}, options{})
+	variant := []string{`"path": "broken"`, `"path": "renamed"`}
+	workflow := tr.n8n.publish(t, "n8n/workflows/broken.json", variant...)
+	keys := tr.post("renamed", 1)
+	tr.awaitEnd()
+	dead := tr.wantNoneSilent(keys)[0]
+	saved := tr.n8n.api(t, http.MethodPut, "workflows/"+workflow, workflowBody(t, "n8n/workflows/broken.json", append(variant, `"Code"`, `"Code v2"`)...))
+	tr.True(saved.OK(), saved.String())
+	_, says, err := tr.c.Run("hookguard", "replay", dead.ID)
+	tr.Error(err)
+	tr.Contains(says, `no node "Code"`)
+}
+
 func TestDoctorAuditsThePublishedWorkflows(t *testing.T) {
 	n8n := useN8n(t)
-	tr := newTrial(t, n8n, kit.Store{}, options{})
+	tr := newTrial(t, n8n, kit.Store{}, options{n8n: "watch hg-echo typo"})
 	for path, change := range map[string][]string{
 		"forgetful": {`"executionOrder"`, `"saveDataErrorExecution": "none", "executionOrder"`},
 		"chatty":    {`"httpMethod"`, `"responseMode": "streaming", "httpMethod"`},
@@ -270,5 +284,7 @@ func TestDoctorAuditsThePublishedWorkflows(t *testing.T) {
 	for _, want := range wants {
 		tr.Contains(report, want)
 	}
+	tr.Contains(report, `names "typo"`)
+	tr.NotContains(report, `names "hg-echo"`)
 	tr.Equal(len(wants), strings.Count(report, "  workflow "))
 }

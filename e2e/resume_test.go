@@ -158,6 +158,13 @@ func (n *n8nServer) create(t *testing.T, path, body string) string {
 // publish imports a workflow file, with pairs of its text replaced.
 func (n *n8nServer) publish(t *testing.T, file string, replacements ...string) string {
 	t.Helper()
+	id := n.create(t, "workflows", workflowBody(t, file, replacements...))
+	n.create(t, "workflows/"+id+"/activate", "{}")
+	return id
+}
+
+func workflowBody(t *testing.T, file string, replacements ...string) string {
+	t.Helper()
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
 	var workflow struct {
@@ -169,9 +176,7 @@ func (n *n8nServer) publish(t *testing.T, file string, replacements ...string) s
 	require.NoError(t, json.Unmarshal([]byte(strings.NewReplacer(replacements...).Replace(string(text))), &workflow))
 	body, err := json.Marshal(workflow)
 	require.NoError(t, err)
-	id := n.create(t, "workflows", string(body))
-	n.create(t, "workflows/"+id+"/activate", "{}")
-	return id
+	return string(body)
 }
 
 // publishShipped imports a workflow from deploy/n8n, and makes the two changes that its note asks for.

@@ -99,6 +99,8 @@ type RouteList struct {
 	Routes []Route `json:"routes"`
 	// StoreFailing means that the store answers reads, but has just failed another call.
 	StoreFailing bool `json:"store_failing"`
+	// N8nTrouble says why this instance can't use n8n's API.
+	N8nTrouble string `json:"n8n_trouble,omitzero"`
 	// Moving means that the counts leave out what is still in the former file store.
 	Moving bool `json:"moving"`
 }
@@ -126,7 +128,7 @@ type Route struct {
 
 func (a api) routes(r *http.Request) (RouteList, error) {
 	stats, err := a.engine.Monitor.RouteStats(r.Context())
-	list := RouteList{Routes: []Route{}, StoreFailing: a.engine.Monitor.StoreFailing(), Moving: a.engine.Moving()}
+	list := RouteList{Routes: []Route{}, StoreFailing: a.engine.Monitor.StoreFailing(), N8nTrouble: a.engine.Runs.API.Trouble(), Moving: a.engine.Moving()}
 	for _, s := range stats {
 		route := Route{
 			Name: s.Name, Configured: s.Configured, Pending: s.Undelivered(), Delivering: s.States[event.Delivering],

@@ -174,7 +174,7 @@ func (r *BulkResult) DescribeStarts() (lines []string) {
 		start event.Start
 		says  string
 	}{
-		{event.StartResume, "Resumed at the failed node, in the workflow's saved draft"},
+		{event.StartResume, "Resumed at the failed node in the workflow's saved draft, or dead again if n8n no longer has the execution or the node"},
 		{event.StartTop, "From the top, so that whatever ran before runs again"},
 		{event.StartUnknown, "Resumed if n8n shows a failed execution, and otherwise from the top"},
 	} {

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/n8n"
 	"github.com/hookguard/hookguard/internal/n8naudit"
+	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 )
@@ -25,8 +28,10 @@ func (c *Checkup) checkN8n(ctx context.Context, e *engine.Engine) {
 	limited, cancel := context.WithTimeout(ctx, 2*store.Timeout)
 	defer cancel()
 	err := e.Runs.N8n.Check(limited)
-	fix := "Check the URL and api_path, and create a key with the scopes execution:list, execution:read and execution:retry."
-	if errors.Is(err, n8n.ErrTooOld) {
+	fix := "Check that n8n is up, and the URL and api_path of the n8n option."
+	if errors.Is(err, n8n.ErrKeyRefused) {
+		fix = "Create a key with the scopes execution:list, execution:read, execution:retry, workflow:list and workflow:read."
+	} else if errors.Is(err, n8n.ErrTooOld) {
 		fix = "Upgrade n8n to " + n8n.OldestVersion + " or later, or remove the n8n option."
 	}
 	if c.add("n8n API", "the key may list, read and retry executions", fix, err); err == nil && e.GuardOf != nil {
@@ -41,6 +46,11 @@ func (c *Checkup) auditWorkflows(ctx context.Context, e *engine.Engine) {
 	if err != nil {
 		c.warn("workflows", "were not audited: "+err.Error(), "Give the key the scope workflow:list.")
 		return
+	}
+	for _, id := range slices.Concat(e.Watch, slices.Sorted(maps.Keys(e.SafeWorkflows))) {
+		if id != n8nrun.WatchAll && !slices.ContainsFunc(workflows, func(w n8n.Workflow) bool { return w.ID == id }) {
+			c.warn("n8n option", fmt.Sprintf("names %q, which is the id of no published workflow that the key can see", id), "Copy the id from the end of the workflow's URL.")
+		}
 	}
 	findings := n8naudit.Audit{
 		GuardOf: e.GuardOf, Follows: e.Runs.Follows,

@@ -23,7 +23,7 @@ func checkStart(ctx context.Context, e *engine.Engine, id event.ID) error {
 		return err
 	}
 	if plan := Plan(ctx, e, ev); plan != nil && plan.NeedsFromTop {
-		return operator.RefusedError(plan.Says + " If that is what you want, replay it with from_top")
+		return operator.RefusedError(plan.Says + " If that is what you want, replay it with --from-top, or from_top in the API")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/internal/redact"
 )
 
@@ -79,17 +80,12 @@ func decideOne(cmd *cobra.Command, api Transport, action event.Action, id string
 		if err != nil {
 			return err
 		}
-		says := "It can't be replayed."
-		if ev.Replay != nil && bulk.FromTop {
-			says = "A replay starts from the top, as asked."
-		} else if ev.Replay != nil {
-			says = redact.Line(ev.Replay.Says)
-		}
+		says, goesAhead := describeReplay(ev, bulk.Remarks)
 		if bulk.DryRun {
 			return show(cmd, ev, func(w io.Writer) { fmt.Fprintf(w, "%s: %s\n", ev.ID, says) })
 		}
-		// The refusal of any other says why.
-		if ev.Replay != nil && (bulk.FromTop || !ev.Replay.NeedsFromTop) && (ev.State == event.Dead || bulk.Force) {
+		// A refusal says why by itself.
+		if goesAhead {
 			fmt.Fprintln(cmd.ErrOrStderr(), says)
 		}
 	}
@@ -98,6 +94,25 @@ func decideOne(cmd *cobra.Command, api Transport, action event.Action, id string
 		return err
 	}
 	return show(cmd, ev, func(w io.Writer) { fmt.Fprintln(w, ev.ID, actionHelp[action].done) })
+}
+
+func describeReplay(ev event.View, asked admin.Remarks) (says string, goesAhead bool) {
+	if ev.Replay == nil {
+		return "It can't be replayed.", false
+	}
+	says = redact.Line(ev.Replay.Says)
+	switch {
+	case asked.FromTop && ev.Route == n8nrun.ReportRoute:
+		return "An error report can't be replayed from the top.", false
+	case asked.FromTop:
+		says = "A replay starts from the top, as asked."
+	case ev.Replay.NeedsFromTop:
+		return says + " That takes --from-top.", false
+	}
+	if (ev.State == event.Delivered || ev.Superseded) && !asked.Force {
+		return says + " As it has run already, that takes --force.", false
+	}
+	return says, true
 }
 
 // decideAll goes a page at a time, to show its progress.

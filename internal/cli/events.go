@@ -124,7 +124,11 @@ func describe(w io.Writer, ev event.View) {
 	if len(ev.Attempts) > 0 {
 		rows := [][]string{{"AT", "VIA", "OUTCOME", "STATUS", "TOOK", "ERROR"}}
 		for _, a := range ev.Attempts {
-			rows = append(rows, []string{clock(a.At), string(a.Via), string(a.Outcome), fmt.Sprint(a.Status), fmt.Sprint(a.DurationMS, " ms"), a.Error})
+			status := "-"
+			if a.Status != 0 {
+				status = fmt.Sprint(a.Status)
+			}
+			rows = append(rows, []string{clock(a.At), string(a.Via), string(a.Outcome), status, fmt.Sprint(a.DurationMS, " ms"), a.Error})
 		}
 		fmt.Fprintln(w)
 		table(w, rows)

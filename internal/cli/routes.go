@@ -24,7 +24,7 @@ func statusCommand(target Target) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED", "RUNNING"}}, list.StoreFailing
+			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED", "RUNNING"}}, list.StoreFailing || list.N8nTrouble != ""
 			for _, r := range list.Routes {
 				state := "running"
 				if !r.Configured {
@@ -41,6 +41,9 @@ func statusCommand(target Target) *cobra.Command {
 				if list.StoreFailing {
 					fmt.Fprintln(w, "The store is failing. Run: caddy hookguard doctor")
 				}
+				if list.N8nTrouble != "" {
+					fmt.Fprintln(w, list.N8nTrouble+". Run: caddy hookguard doctor")
+				}
 				if list.Moving {
 					fmt.Fprintln(w, "The file store is being moved into Redis. What is still in the file is not counted.")
 				}
@@ -51,7 +54,7 @@ func statusCommand(target Target) *cobra.Command {
 			return errUnwell
 		}),
 	}
-	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if the store is failing, or a route has dead letters or an open breaker, or isn't running")
+	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if the store or n8n's API is failing, or a route has dead letters or an open breaker, or isn't running")
 	return cmd
 }
 

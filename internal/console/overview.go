@@ -8,6 +8,11 @@ import (
 	"github.com/hookguard/hookguard/internal/monitor"
 )
 
+type overviewPage struct {
+	Routes     []routeCard
+	N8nTrouble string
+}
+
 type routeCard struct {
 	monitor.RouteStats
 	Dead, Held, InFlight, Running, Backlog int64
@@ -43,7 +48,7 @@ func (v visit) overview() error {
 		cards[i].Running, cards[i].Backlog = r.States[event.Running], r.Undelivered()-r.States[event.Running]
 		cards[i].draw(series[:])
 	}
-	render(v, http.StatusOK, "overview", "Overview", cards)
+	render(v, http.StatusOK, "overview", "Overview", overviewPage{cards, v.engine.Runs.API.Trouble()})
 	return nil
 }
 

@@ -14,7 +14,7 @@ var explanations = map[retrypolicy.Cause]struct{ what, hint string }{
 	retrypolicy.CauseUnavailable: {what: "the upstream was down for longer than max_age"},
 	retrypolicy.CauseThrottled:   {what: "the upstream throttled for longer than max_age"},
 	retrypolicy.CauseInterrupted: {"a run was cut off", "It can't be resumed. Check how far it got: a replay of a webhook's event runs the whole workflow again."},
-	event.CauseWorkflowFailed:    {what: "an execution failed"},
+	event.CauseWorkflowFailed:    {"an execution failed", "An error that a retry would only repeat, such as a TypeError or a 401, is not retried. Fix the workflow or its credential, then replay it."},
 	event.CauseConflict: {"an event came with a known key and another body, and was not delivered",
 		"If every event has this key, the sender is passing n8n's own webhookId, which names the Webhook node and not the event: " +
 			"point the route's key at the sender's event id, then replay."},

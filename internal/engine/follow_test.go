@@ -282,10 +282,12 @@ func TestARunStaysRunningWhileTheAPIIsAway(t *testing.T) {
 				pass(10 * time.Minute)
 				f.Equal([]event.State{event.Running, event.Running}, f.states(ids))
 				f.Equal([]string{cause}, f.inbox.Take())
+				f.NotEmpty(f.engine().Runs.API.Trouble())
 				s.Set(func(s *n8ntest.Settings) { s.APIStatus = 0 })
 				pass(5 * time.Second)
 				f.Equal([]event.State{event.Delivered, event.Delivered}, f.states(ids))
 				f.Equal(1, s.Count(bodyOf(1)).Sent)
+				f.Empty(f.engine().Runs.API.Trouble())
 			})
 		})
 	}

@@ -142,6 +142,21 @@ func TestAReplayNeverStartsFromTheTopAfterPromisingAResume(t *testing.T) {
 	})
 }
 
+func TestARenamedNodeDoesNotSpendTheResume(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		s := f.stage(n8ntest.TypeError)
+		id := f.post("k", "").ID
+		pass(5 * time.Second)
+		s.Set(func(s *n8ntest.Settings) { s.NodeName = "Step v2" })
+		f.True(f.plan(id).NeedsFromTop)
+		f.replay(id, event.Decision{}, false)
+		f.Contains(f.get(id).LastAttempt().Error, `no node "Step"`)
+		s.Set(func(s *n8ntest.Settings) { s.NodeName = "" })
+		f.replay(id, event.Decision{}, false)
+		f.Equal(count{Sent: 1, Resumed: 1, Succeeded: 1}, s.Count(""))
+	})
+}
+
 func TestAReplayFromTheTopResumesNothing(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		s := f.stage(n8ntest.TypeError)

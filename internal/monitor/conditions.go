@@ -169,6 +169,6 @@ func (m *Monitor) findings(r RouteStats, recent Traffic) []finding {
 		{r.Configured && r.OldestDue > limits.BacklogAge, "backlog_age", "the backlog is old",
 			fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency or max_running.", r.OldestDue.Round(time.Second))},
 		{r.Stuck != "", causeStuck, "a run is stuck",
-			fmt.Sprintf("Event %s has been running for over %s. Check n8n and its workers. To end it, stop its execution in n8n.", r.Stuck, m.Routes.OrDefault(r.Name).StuckAfter)},
+			fmt.Sprintf("Event %s has been running for over %s. Check n8n and its workers. To end it, stop the execution that the event names.", r.Stuck, m.Routes.OrDefault(r.Name).StuckAfter)},
 	}
 }

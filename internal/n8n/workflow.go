@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -48,6 +49,13 @@ func (c *Client) PublishedWorkflows(ctx context.Context) (all []Workflow, err er
 		}
 	}
 	return all, nil
+}
+
+// LacksNode reports whether the workflow, as it is saved now, surely has no node of that name. It needs the scope workflow:read.
+func (c *Client) LacksNode(ctx context.Context, workflow, name string) bool {
+	object, err := c.call(ctx, http.MethodGet, "/workflows/"+url.PathEscape(workflow)+"?excludePinnedData=true", "")
+	names := object.Get("nodes.#.name").Array()
+	return err == nil && name != "" && len(names) > 0 && !slices.ContainsFunc(names, func(saved gjson.Result) bool { return label(saved) == name })
 }
 
 func parseWorkflow(object gjson.Result) Workflow {

@@ -3,6 +3,8 @@ package n8nrun
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +31,7 @@ type Health struct {
 
 type toldState struct {
 	active bool
+	title  string
 	at     time.Time
 }
 
@@ -39,12 +42,12 @@ func (h *Health) Note(err error) {
 	if errors.Is(err, context.Canceled) {
 		return
 	}
-	const waiting = "Running events, and retries of those that may have run, are waiting. "
+	const waiting = "Running events are waiting, and so are retries of those that may have run, and new events once max_running is reached. "
 	worked, refused, old := err == nil || errors.Is(err, n8n.ErrNotFound), errors.Is(err, n8n.ErrKeyRefused), errors.Is(err, n8n.ErrTooOld)
 	if worked || refused {
 		h.set(refused, alert.Alert{
 			Cause: "n8n_key_refused", Title: "n8n refuses hookguard's API key",
-			Hint: waiting + "Give the key the scopes execution:list, execution:read and execution:retry.",
+			Hint: waiting + "Check that the key is right and has not expired, and that it has the scopes execution:list, execution:read and execution:retry.",
 		})
 	}
 	if worked || old {
@@ -70,6 +73,18 @@ func (h *Health) NoteResume(err error) {
 			Hint: "Retries are waiting. Give the key the scope execution:retry.",
 		})
 	}
+}
+
+// Trouble says what is wrong with the API as this process has last found it, or returns "".
+func (h *Health) Trouble() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, cause := range slices.Sorted(maps.Keys(h.told)) {
+		if h.told[cause].active {
+			return h.told[cause].title
+		}
+	}
+	return ""
 }
 
 // Tell sends an alert that is no condition, once for its id.
@@ -110,5 +125,5 @@ func (h *Health) set(active bool, a alert.Alert) {
 	if h.told == nil {
 		h.told = map[string]toldState{}
 	}
-	h.told[a.Cause] = toldState{active, time.Now()}
+	h.told[a.Cause] = toldState{active, a.Title, time.Now()}
 }

@@ -61,5 +61,16 @@ func (xs *Executions) CheckPlan(ctx context.Context, r *route.Route, ev *event.E
 	if _, err := xs.peek(ctx, ev, id); errors.Is(err, n8n.ErrNotFound) {
 		return event.ReplayPlan{Starts: event.StartTop, NeedsFromTop: true, Says: fmt.Sprintf("%s, as n8n no longer has execution %s.", fromTheTop, id)}
 	}
+	if problem := xs.missingNode(ctx, ev); problem != "" {
+		return event.ReplayPlan{Starts: event.StartTop, NeedsFromTop: true, Says: fmt.Sprintf("%s, as %s.", fromTheTop, problem)}
+	}
 	return plan
+}
+
+// missingNode says why n8n would fail a resume with the saved workflow, which would spend the execution's only one.
+func (xs *Executions) missingNode(ctx context.Context, ev *event.Event) string {
+	if fault := ev.Progress.Run.Fault; xs.N8n.LacksNode(ctx, fault.Workflow, fault.Node) {
+		return fmt.Sprintf("the saved workflow has no node %q to resume at. To resume, give the node that name again", fault.Node)
+	}
+	return ""
 }

@@ -68,6 +68,13 @@ func (xs *Executions) carryOn(r *route.Route, ev *event.Event) (delivery.Outcome
 		o.Hopeless = true
 		return o, true
 	}
+	if ev.Progress.Run.ByPerson {
+		ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+		defer cancel()
+		if problem := xs.missingNode(ctx, ev); problem != "" {
+			return checked(retrypolicy.Interrupted, problem), true
+		}
+	}
 	return xs.resumeOnce(r, ev, x, asked, promised), true
 }
 

@@ -167,13 +167,22 @@ func (w Watcher) report(e *evidence, listed n8n.Execution) bool {
 	if !read || x.Awaited || x.End == event.EndStopped {
 		return read
 	}
-	if id := x.Origin.Event; id != "" && x.RetryOf == "" && w.Routes[id.Route()] != nil && w.Follows(w.Routes[id.Route()]) {
+	if id := x.Origin.Event; id != "" && w.Routes[id.Route()] != nil && w.Follows(w.Routes[id.Route()]) {
 		owner, err := w.Client.Fetch(id, w.Routes[id.Route()].MaxBody, nil)
-		if !errors.Is(err, store.ErrNotFound) && (owner.State != event.Delivered || owner.Progress.Run.Root == x.Execution) {
+		if !errors.Is(err, store.ErrNotFound) && hasInHand(owner, x) {
 			return true
 		}
 	}
 	x.Error = cmp.Or(x.Error, describeEnd(x))
 	_, err := AcceptReport(w.Receiver, w.Routes[ReportRoute], x.Fault, event.Request{})
 	return err == nil
+}
+
+// hasInHand reports whether a followed event deals, or has dealt, with a failure of its run. A person's retry in n8n may be news to it.
+func hasInHand(owner *event.Event, x n8n.Execution) bool {
+	run := owner.Progress.Run
+	if x.RetryOf == "" {
+		return owner.State != event.Delivered || run.Root == x.Execution
+	}
+	return owner.State != event.Dead && !owner.State.Finished() || run.Fault.Execution == x.Execution
 }

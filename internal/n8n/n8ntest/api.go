@@ -76,6 +76,8 @@ func (s *Server) serve(r *http.Request) (status int, body string) {
 	switch {
 	case s.settings.APIStatus != 0:
 		return s.settings.APIStatus, `{"message":"No"}`
+	case strings.HasSuffix(r.URL.Path, "/workflows/w"):
+		return http.StatusOK, fmt.Sprintf(`{"nodes":[{"name":"Hook"},{"name":%q}]}`, cmp.Or(s.settings.NodeName, "Step"))
 	case !known, resumes && s.settings.TooOld:
 		return http.StatusNotFound, `{"message":"not found"}`
 	case rest == "":

@@ -58,6 +58,8 @@ type Settings struct {
 	TooOld                  bool
 	// Recent shows it to be a version that writes an execution before it answers.
 	Recent bool
+	// NodeName is what the saved workflow calls the node that fails, if that is no longer Step.
+	NodeName string
 	// Skew is how far its clock is ahead.
 	Skew time.Duration
 	// APIPath is "/api/v1" unless it is set.
