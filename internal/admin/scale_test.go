@@ -62,7 +62,7 @@ func seeded(t testing.TB, kind string, dead, pending int) *engine.Engine {
 func replayAll(t testing.TB, e *engine.Engine, dead int) {
 	result, err := DecideAll(t.Context(), e, event.Replay, Bulk{})
 	require.NoError(t, err)
-	require.Equal(t, BulkResult{Matched: dead, Done: dead, Skipped: map[string]int{}}, result)
+	require.Equal(t, BulkResult{Matched: dead, Done: dead, Skipped: map[string]int{}, Starts: map[event.Start]int{event.StartTop: dead}}, result)
 	left, _, err := List(t.Context(), e, Page{Filter: Filter{State: event.Dead}})
 	require.NoError(t, err)
 	require.Empty(t, left)

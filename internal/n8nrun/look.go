@@ -142,6 +142,11 @@ func (l *look) eliminate(ev *event.Event) {
 		if !read {
 			return
 		}
+		if firstOrigin(ev).Includes(x.Origin) {
+			// Another caller has read it since this look began.
+			l.adopt(ev, x)
+			return
+		}
 		if x.State != n8n.StatusGone && x.State != n8n.StatusSuccess && x.MayServe(ev.Request.URI) && window.Holds(x) {
 			suspects = append(suspects, x)
 		}

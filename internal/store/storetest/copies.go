@@ -99,9 +99,8 @@ var copyCases = map[string]func(*fixture){
 		f.advance(2 * time.Hour)
 		f.True(f.holder("k").Accepted())
 		f.Equal(reply.Body, f.holder("k").Reply.Body)
-		f.Positive(f.stats().ReplyBytes)
 		f.move(e, event.Delivered, store.Change{Reply: reply})
-		f.Less(f.stats().ReplyBytes, int64(2*len(reply.Body)))
+		f.InDelta(len(reply.Body), f.stats().ReplyBytes, 200)
 	},
 
 	"a-key-without-its-reply-still-expires": func(f *fixture) {
