@@ -100,7 +100,7 @@ func TestEveryKindOfSickRedisIsAStoreError(t *testing.T) {
 					out, _, err := c.Run("hookguard", "status", "--check")
 					return err != nil && strings.Contains(out, "The store is failing")
 				})
-				assert.Regexp(t, `(?m)^n8n .* 2$`, command(t, c, 0, "status"))
+				assert.Regexp(t, `(?m)^n8n .* 2 +0$`, command(t, c, 0, "status"))
 			}
 			fault.end(t, redis)
 			kit.Eventually(t, "the store counts as up", func() bool { return c.Metric("caddy_hookguard_store_up") == 1 })

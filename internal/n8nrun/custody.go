@@ -69,7 +69,7 @@ func (c *custody) isClaimed(r *route.Route) bool {
 
 // release takes a 2xx for the end of the run, as a route that isn't followed does.
 func (f *Follower) release(ctx context.Context, routes []*route.Route, why string) {
-	all := pages{store.Query{Limit: busyPage}, map[string]string{}}
+	all := pages{store.Query{State: event.Running, Limit: busyPage}, map[string]string{}}
 	for more := true; more && ctx.Err() == nil; more = len(all.before) > 0 {
 		inParallel(f.nextPage(&all, routes), func(ev *event.Event) {
 			r, class := f.Routes[ev.ID.Route()], retrypolicy.Delivered

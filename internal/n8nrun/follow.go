@@ -94,7 +94,6 @@ func (f *Follower) Run(ctx context.Context) {
 }
 
 func (f *Follower) list(q store.Query) (events []*event.Event) {
-	q.State = event.Running
 	_ = f.Client.Call(q.Route, func(ctx context.Context) (err error) { // the store's failures have an alert of their own
 		events, err = f.Client.List(ctx, q)
 		return err
@@ -103,7 +102,7 @@ func (f *Follower) list(q store.Query) (events []*event.Event) {
 }
 
 func (f *Follower) hasRunning(r *route.Route) bool {
-	return len(f.list(store.Query{Route: r.Name, Limit: 1})) > 0
+	return len(f.list(store.Query{Route: r.Name, State: event.Running, Limit: 1})) > 0
 }
 
 // pages goes round the running events of each route, a page at a time.
@@ -133,8 +132,8 @@ func (f *Follower) nextPage(p *pages, routes []*route.Route) (events []*event.Ev
 
 // followAll returns once no event is running.
 func (f *Follower) followAll(ctx context.Context, routes []*route.Route, meanwhile func(context.Context)) {
-	busyPages := pages{store.Query{Busy: true, Limit: busyPage}, map[string]string{}}
-	allPages := pages{store.Query{Limit: waitingPage}, map[string]string{}}
+	busyPages := pages{store.Query{State: event.Running, Busy: true, Limit: busyPage}, map[string]string{}}
+	allPages := pages{store.Query{State: event.Running, Limit: waitingPage}, map[string]string{}}
 	memory := newMemory()
 	var askedWaiting time.Time
 	for pause := time.Duration(0); worker.Sleep(ctx, pause); meanwhile(ctx) {
