@@ -123,12 +123,14 @@ func lagOf300(tr *trial, senders int) time.Duration {
 		return len(deliveredAt) == 300
 	})
 	<-posted
-	calls, read, peak := tr.api.figures()
+	calls, readIDs, peak := tr.api.figures()
 
 	ended, runs := map[string]time.Time{}, tr.sink.Runs("/after")
 	for _, x := range tr.n8n.Ended(tr.T, tr.began) {
 		ended[x.ID] = x.StoppedAt
 	}
+	// The failures of the trial before are read too.
+	read := len(slices.DeleteFunc(readIDs, func(id string) bool { return ended[id].IsZero() }))
 	var lags []time.Duration
 	for _, key := range keys {
 		tr.Len(runs[key], 1)

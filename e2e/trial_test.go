@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -193,7 +195,7 @@ func tapAPI(t *testing.T, n8n *n8nServer) *apiTap {
 			tap.lists = append(tap.lists, time.Now())
 		}
 		if r.URL.Query().Has("includeData") {
-			tap.reads[r.URL.Path]++
+			tap.reads[path.Base(r.URL.Path)]++
 		}
 		tap.mu.Unlock()
 		proxy.ServeHTTP(w, r)
@@ -202,13 +204,13 @@ func tapAPI(t *testing.T, n8n *n8nServer) *apiTap {
 	return tap
 }
 
-// figures returns all calls, the executions whose data was read, and the most list calls in any second.
-func (a *apiTap) figures() (calls, read, peak int) {
+// figures returns all calls, the ids of the executions whose data was read, and the most list calls in any second.
+func (a *apiTap) figures() (calls int, read []string, peak int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for i, at := range a.lists {
 		end, _ := slices.BinarySearchFunc(a.lists, at.Add(time.Second), time.Time.Compare)
 		peak = max(peak, end-i)
 	}
-	return a.calls, len(a.reads), peak
+	return a.calls, slices.Collect(maps.Keys(a.reads)), peak
 }

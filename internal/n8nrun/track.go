@@ -16,7 +16,7 @@ const (
 	// slowWriteGrace while executions are missing from the end of a record that has no gap, as under load.
 	writeGrace, slowWriteGrace = time.Second, 15 * time.Second
 	// An answer that takes slowAnswer comes well after its execution was written, so that clocks may be off by more than answerSlack.
-	slowAnswer, answerSlack = time.Second, 100 * time.Millisecond
+	slowAnswer, answerSlack = 500 * time.Millisecond, 100 * time.Millisecond
 )
 
 // memory is what the leader carries from one look to the next. All of it can be found again.
