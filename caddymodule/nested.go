@@ -62,6 +62,7 @@ func (a *App) newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested,
 	if !ok {
 		return nil, errors.New("hookguard must be part of an HTTP server's routes")
 	}
+	shortenKeepAlive(routes)
 	if err := routes.Provision(ctx); err != nil {
 		return nil, err
 	}

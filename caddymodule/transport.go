@@ -36,7 +36,7 @@ func streamline(routes *caddyhttp.Subroute, concurrency int) {
 }
 
 // closeIdle drops the upstream connections of a replaced configuration, which
-// reverse_proxy would keep for minutes.
+// reverse_proxy would keep until its keepalive ends.
 func closeIdle(handler caddyhttp.MiddlewareHandler) {
 	if transport := transportOf(handler); transport != nil {
 		transport.Transport.CloseIdleConnections()

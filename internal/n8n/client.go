@@ -59,11 +59,14 @@ func CheckURL(text string) error {
 	return nil
 }
 
+// IdleTimeout is how long a connection to n8n is kept unused. Node closes one after five seconds, and a request that
+// meets the closing may have run for all that its sender can tell.
+const IdleTimeout = 2 * time.Second
+
 // NewTransport returns the transport for a Client.
 func NewTransport() *http.Transport {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	// Node closes idle connections after five seconds, and a resume that met one could not be sent again.
-	transport.IdleConnTimeout = 2 * time.Second
+	transport.IdleConnTimeout = IdleTimeout
 	return transport
 }
 
