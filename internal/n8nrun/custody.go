@@ -59,11 +59,7 @@ func (c *custody) claim(r *route.Route) {
 }
 
 func (c *custody) isClaimed(r *route.Route) bool {
-	var stored string
-	err := c.Client.Call("", func(ctx context.Context) (err error) {
-		stored, err = c.Client.Load(ctx, claimKey(r))
-		return err
-	})
+	stored, err := load(c.Client, claimKey(r))
 	return err != nil || stored != ""
 }
 

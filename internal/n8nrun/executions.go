@@ -13,6 +13,7 @@ import (
 	"github.com/hookguard/hookguard/internal/n8n"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker"
 )
 
@@ -36,6 +37,20 @@ func (xs *Executions) RetrySafe(r *route.Route, ev *event.Event) bool {
 // Follows reports whether the route's events are followed to the end of their executions.
 func (xs *Executions) Follows(r *route.Route) bool {
 	return xs.N8n != nil && !r.NoResume && !r.NoFollow && !r.Reports
+}
+
+// followedOwner fetches the event that an execution names, if its route is followed.
+func (xs *Executions) followedOwner(routes route.Table, x n8n.Execution) (owner *event.Event, found bool) {
+	id := x.Origin.Event
+	if id == "" {
+		return nil, false
+	}
+	r := routes[id.Route()]
+	if r == nil || !xs.Follows(r) {
+		return nil, false
+	}
+	owner, err := xs.Client.Fetch(id, r.MaxBody, nil)
+	return owner, !errors.Is(err, store.ErrNotFound)
 }
 
 // mayHaveOne reports whether n8n must be asked before anything is sent.

@@ -44,6 +44,14 @@ func claim(c *worker.Client, swap store.Swap) (won bool, err error) {
 	return won, err
 }
 
+func load(c *worker.Client, key idempotency.Digest) (stored string, err error) {
+	err = c.Call("", func(ctx context.Context) (err error) {
+		stored, err = c.Load(ctx, key)
+		return err
+	})
+	return stored, err
+}
+
 // leadFor is how long work waits after its leader has died.
 const leadFor = 3 * time.Second
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -54,7 +53,7 @@ type Watcher struct {
 func (w Watcher) Run(ctx context.Context) {
 	if len(w.Workflows) == 0 {
 		// A watch that is configured again later starts afresh.
-		if stored, err := w.loadPlace(); err == nil && stored != "" {
+		if stored, err := load(w.Client, placeKey); err == nil && stored != "" {
 			_, _ = claim(w.Client, store.Swap{Key: placeKey, Old: stored}) // or else the next start does it
 		}
 		return
@@ -65,17 +64,9 @@ func (w Watcher) Run(ctx context.Context) {
 	}
 }
 
-func (w Watcher) loadPlace() (stored string, err error) {
-	err = w.Client.Call("", func(ctx context.Context) (err error) {
-		stored, err = w.Client.Load(ctx, placeKey)
-		return err
-	})
-	return stored, err
-}
-
 // watch returns if the store fails, or if another instance has moved the place.
 func (w Watcher) watch(ctx context.Context, started time.Time) {
-	stored, err := w.loadPlace()
+	stored, err := load(w.Client, placeKey)
 	if err != nil {
 		return
 	}
@@ -167,11 +158,8 @@ func (w Watcher) report(e *evidence, listed n8n.Execution) bool {
 	if !read || x.Awaited || x.End == event.EndStopped {
 		return read
 	}
-	if id := x.Origin.Event; id != "" && w.Routes[id.Route()] != nil && w.Follows(w.Routes[id.Route()]) {
-		owner, err := w.Client.Fetch(id, w.Routes[id.Route()].MaxBody, nil)
-		if !errors.Is(err, store.ErrNotFound) && hasInHand(owner, x) {
-			return true
-		}
+	if owner, found := w.followedOwner(w.Routes, x); found && hasInHand(owner, x) {
+		return true
 	}
 	x.Error = cmp.Or(x.Error, describeEnd(x))
 	_, err := AcceptReport(w.Receiver, w.Routes[ReportRoute], x.Fault, event.Request{})
