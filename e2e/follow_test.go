@@ -124,6 +124,7 @@ func lagOf300(tr *trial, senders int) time.Duration {
 	})
 	<-posted
 	calls, readIDs, peak := tr.api.figures()
+	tr.sink.WantEachRanOnce(keys)
 
 	ended, runs := map[string]time.Time{}, tr.sink.Runs("/after")
 	for _, x := range tr.n8n.Ended(tr.T, tr.began) {
@@ -133,7 +134,6 @@ func lagOf300(tr *trial, senders int) time.Duration {
 	read := len(slices.DeleteFunc(readIDs, func(id string) bool { return ended[id].IsZero() }))
 	var lags []time.Duration
 	for _, key := range keys {
-		tr.Len(runs[key], 1)
 		lags = append(lags, deliveredAt[key].Sub(ended[runs[key][0]]))
 	}
 	slices.Sort(lags)

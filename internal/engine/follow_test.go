@@ -440,7 +440,7 @@ func TestIdsMayStartOver(t *testing.T) {
 // Whatever the runs do, and whenever the worker, the API or hookguard is away.
 func TestEveryEventRunsToItsEndOnceOrIsADeadLetter(t *testing.T) {
 	kinds := []run{{}, {}, {}, n8ntest.Overloaded, n8ntest.TypeError, n8ntest.Crashed, n8ntest.WorkerDied, n8ntest.Stopped}
-	for seed := range uint64(4) {
+	for seed := range uint64(8) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			scenario(t, func(f *fixture) {
 				random, s := rand.New(rand.NewPCG(seed, 0)), f.stage()
