@@ -37,7 +37,7 @@ func eachSource(t *testing.T, visit func(pkg string, file *ast.File, at func(ast
 
 func TestOnlyThePackageEventChangesAState(t *testing.T) {
 	eachSource(t, func(pkg string, file *ast.File, at func(ast.Node) string) {
-		if pkg == "internal/event" || pkg == "internal/admin" { // admin's are the states of its filters
+		if pkg == "internal/event" || pkg == "internal/admin" || pkg == "internal/search" { // theirs are the states of filters
 			return
 		}
 		ast.Inspect(file, func(n ast.Node) bool {
@@ -68,7 +68,7 @@ func TestNoTypeHasMoreThan25Methods(t *testing.T) {
 
 func TestImportsKeepThePackagesApart(t *testing.T) {
 	// In the order of the map in docs/development.md.
-	steps := []string{"store", "worker", "delivery", "gather", "n8nrun", "deadletter", "operator", "monitor", "admin"}
+	steps := []string{"store", "worker", "delivery", "gather", "n8nrun", "deadletter", "operator", "monitor", "search", "backup", "admin"}
 	forbidden := map[string][]string{
 		"internal/delivery": {"n8n", "alert"},
 		"caddymodule":       {"store/filestore", "store/redisstore", "store/move", "store/spool", "worker"},

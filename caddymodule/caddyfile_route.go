@@ -28,7 +28,7 @@ func parseRoute(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error
 	if err := h.check(); err != nil {
 		return nil, p.WrapErr(err)
 	}
-	err := p.block(p.routeOptions(helper, h), "to", "key", "scope", "allow", "ignore", "also")
+	err := p.block(p.routeOptions(helper, h), "to", "key", "scope", "allow", "ignore", "also", "expect", "reveal")
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +67,9 @@ func (p parser) routeOptions(helper httpcaddyfile.Helper, h *Handler) map[string
 		"success":          section(p, &h.Success, p.successOptions, "status", "header"),
 		"dead_letters":     section(p, &h.DeadLetters, p.deadLetterOptions),
 		"history":          p.then(optional(p, &h.History, "a whole number", asInteger[int64]), p.size(&h.HistoryBytes)),
+		"history_age":      p.duration(&h.HistoryAge),
+		"expect":           p.expect(&h.Expect),
+		"reveal":           p.texts(&h.Reveal),
 		"require_approval": func() error { return h.parseApproval(helper) },
 		"retry_safe":       flag(&h.RetrySafe),
 		"resume":           p.text(&h.Resume),

@@ -28,6 +28,10 @@ func init() {
 			flags.StringVarP(&t.config, "config", "c", "", "A configuration file, to take the admin address or the settings from")
 			flags.StringVarP(&t.adapter, "adapter", "a", "", "The name of that file's adapter")
 			cli.AddCommands(cmd, t)
+			// Otherwise a mistyped command would print the help, and succeed.
+			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, cli.NoCommand
+			cmd.FParseErrWhitelist.UnknownFlags = true
+			withExitCode(cmd)
 			for _, sub := range cmd.Commands() {
 				withExitCode(sub)
 			}

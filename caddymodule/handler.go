@@ -78,6 +78,12 @@ type Handler struct {
 	History *int64 `json:"history,omitempty"`
 	// How many bytes those may take. Default: 64 MiB.
 	HistoryBytes int64 `json:"history_bytes,omitempty"`
+	// How long a finished event keeps its body, headers and stored reply. Default: no limit.
+	HistoryAge caddy.Duration `json:"history_age,omitempty"`
+	// The silences that people are alerted to. Default: none.
+	Expect []Expect `json:"expect,omitempty"`
+	// Headers and query parameters whose values people may see, as "header:<name>" or "query:<name>", beyond those known to be harmless.
+	Reveal []string `json:"reveal,omitempty"`
 	// Holds events until a person approves or discards them. Default: none.
 	RequireApproval *Approval `json:"require_approval,omitempty"`
 	// A whole second run does no harm: triage may grant extra retries, and a crashed run is resent.

@@ -2,14 +2,18 @@ package caddymodule
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/intake"
+	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
@@ -49,11 +53,12 @@ func (h *Handler) configure(front *intake.Handler) (err error) {
 	override(&front.AckStatus, h.AckStatus)
 
 	r := front.Route
-	for _, part := range front.Keys.Scope {
-		if source, name, _ := strings.Cut(part.String(), ":"); source == "header" || source == "query" {
-			r.SecretFields = append(r.SecretFields, name)
-		}
+	r.SecretFields = append(r.SecretFields, fieldNames(front.Keys.Scope)...)
+	if r.Revealed, err = revealed(h.Reveal); err != nil {
+		return err
 	}
+	// The key is shown anyway.
+	r.Revealed = append(r.Revealed, slices.DeleteFunc(fieldNames(slices.Concat(front.Keys.Keys...)), redact.Fields{}.IsSecret)...)
 	override(&r.OnConflict, route.OnConflict(h.OnConflict))
 	r.Spool = h.OnStoreError == "spool"
 	override(&r.Window, time.Duration(h.Window))
@@ -62,6 +67,24 @@ func (h *Handler) configure(front *intake.Handler) (err error) {
 	overridePointer(&r.MaxReply, h.MaxReply)
 	r.Limits.ReplyBytes = cmp.Or(h.ReplyBytes, max(r.Limits.ReplyBytes, 16*r.MaxReply))
 	return configureSplit(h, front)
+}
+
+// fieldNames returns the names of the parts that are headers or query parameters.
+func fieldNames(parts []idempotency.Part) (names []string) {
+	for _, part := range parts {
+		if source, name, _ := strings.Cut(part.String(), ":"); source == "header" || source == "query" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func revealed(reveal []string) ([]string, error) {
+	parts, err := idempotency.ParseParts(reveal...)
+	if names := fieldNames(parts); err == nil && len(names) == len(reveal) {
+		return names, nil
+	}
+	return nil, errors.New("reveal: write header:<name> or query:<name>")
 }
 
 // configureDelivery is for a route or a branch.
@@ -75,6 +98,8 @@ func (h *Handler) configureDelivery(r *route.Route) {
 	override(&r.Limits.MaxBytes, h.MaxPendingBytes)
 	overridePointer(&r.Limits.History, h.History)
 	override(&r.Limits.HistoryBytes, h.HistoryBytes)
+	override(&r.Limits.HistoryAge, time.Duration(h.HistoryAge))
+	r.Expect, _ = expectations(h.Expect) // check has seen them
 	override(&r.Limits.Concurrency, h.Concurrency)
 	overridePointer(&r.Limits.MaxDead, valueOf(h.DeadLetters).Max)
 	override(&r.DeadAlertAt, valueOf(h.DeadLetters).AlertAt)

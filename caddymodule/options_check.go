@@ -73,6 +73,8 @@ func (h *Handler) checkOptions() error {
 	_, keyErr := h.keys()
 	_, scopeErr := h.scope()
 	_, allowErr := h.allowed()
+	_, expectErr := expectations(h.Expect)
+	_, revealErr := revealed(h.Reveal)
 	errs := []error{
 		keyErr, scopeErr, allowErr, checkFlow(h),
 		oneOf("missing_key", h.MissingKey, "pass", "reject"),
@@ -94,6 +96,8 @@ func (h *Handler) checkOptions() error {
 		checkCount("max_pending_bytes", h.MaxPendingBytes),
 		checkCount("history", valueOf(h.History)),
 		checkCount("history_bytes", h.HistoryBytes),
+		within("history_age", time.Duration(h.HistoryAge), time.Second, maxDuration),
+		expectErr, revealErr,
 		within("concurrency", h.Concurrency, 1, 100_000),
 		valueOf(h.Retry).check(), valueOf(h.Breaker).check(), valueOf(h.Success).check(),
 		checkCount("dead_letters max", valueOf(valueOf(h.DeadLetters).Max)),

@@ -58,6 +58,8 @@ type Identity struct {
 	Slot Digest
 	// Fingerprint is equal for bodies that are the same once decoded.
 	Fingerprint Digest
+	// Content is equal for those, and also for JSON bodies with the same members in another order.
+	Content Digest
 	// Scoped reports whether any part of the Reader's Scope had a value.
 	Scoped bool
 }
@@ -121,7 +123,10 @@ func (rd Reader) Identify(r *http.Request, body []byte) (Identity, error) {
 		return Identity{}, err
 	}
 	scope, scoped := rd.scope(m)
-	id := Identity{Fingerprint: m.fingerprint, Scoped: scoped}
+	id := Identity{Fingerprint: m.fingerprint, Content: m.fingerprint, Scoped: scoped}
+	if m.isJSON {
+		id.Content = contentDigest(m.content, rd.Volatile)
+	}
 	parts, values := rd.firstKey(m)
 	if id.Key = strings.Join(values, "|"); id.Key == "" {
 		return id, nil
@@ -174,13 +179,13 @@ const (
 	Conflict
 )
 
-// Against returns the claim of this request, given the fingerprint of the
-// event that holds its slot, or nil if the slot is free.
+// Against returns the claim of this request, given the Content or the Fingerprint
+// of the event that holds its slot, or nil if the slot is free.
 func (id Identity) Against(holder *Digest) Claim {
 	switch {
 	case holder == nil:
 		return First
-	case *holder == id.Fingerprint:
+	case *holder == id.Fingerprint, *holder == id.Content && id.Content != Digest{}:
 		return Duplicate
 	}
 	return Conflict

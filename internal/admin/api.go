@@ -1,8 +1,7 @@
-// Package admin is the HTTP API for routes and events.
+// Package admin is the HTTP API for routes and events, and the work behind it, which the console shares.
 package admin
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,8 +10,9 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/internal/backup"
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/operator"
@@ -29,52 +29,81 @@ type api struct{ engine *engine.Engine }
 
 // New returns the API, with its paths at the root.
 func New(e *engine.Engine) http.Handler {
-	a := api{engine: e}
+	a, files := api{engine: e}, archiveAPI{engine: e}
 	mux := Probes(e.Config)
-	mux.Handle("GET /routes", endpoint(a.routes))
-	mux.Handle("GET /events", endpoint(a.events))
-	mux.Handle("GET /events/{id}", endpoint(a.show))
-	mux.Handle("POST /routes/{name}/pause", endpoint(a.pause(true)))
-	mux.Handle("POST /routes/{name}/resume", endpoint(a.pause(false)))
-	for _, action := range []event.Action{event.Replay, event.Discard, event.Approve} {
-		mux.Handle("POST /events/{id}/"+string(action), endpoint(a.decide(action)))
-		mux.Handle("POST /events/"+string(action), endpoint(a.decideAll(action)))
+	mux.Handle("GET /routes", endpoint(e.Log, a.routes))
+	mux.Handle("GET /events", endpoint(e.Log, a.events))
+	mux.Handle("GET /events/{id}", endpoint(e.Log, a.show))
+	mux.Handle("GET /events/{id}/body", download(e.Log, a.body))
+	mux.Handle("GET /errors", endpoint(e.Log, a.errorGroups))
+	mux.Handle("POST /routes/{name}/pause", endpoint(e.Log, a.pause(true)))
+	mux.Handle("POST /routes/{name}/resume", endpoint(e.Log, a.pause(false)))
+	for _, action := range event.Actions {
+		mux.Handle("POST /events/{id}/"+string(action), endpoint(e.Log, a.decide(action)))
+		mux.Handle("POST /events/"+string(action), endpoint(e.Log, a.decideAll(action)))
 	}
-	mux.Handle("GET /decisions", endpoint(a.decisions))
-	mux.Handle("GET /triage/accuracy", endpoint(fromReviews(e, ScoreReviews)))
-	mux.Handle("GET /triage/cases", endpoint(fromReviews(e, Cases)))
-	mux.Handle("POST /doctor", endpoint(a.doctor))
+	mux.Handle("POST /events/{id}/resend", endpoint(e.Log, a.resend))
+	mux.Handle("GET /decisions", endpoint(e.Log, a.decisions))
+	mux.Handle("GET /triage/accuracy", endpoint(e.Log, fromReviews(e, ScoreReviews)))
+	mux.Handle("GET /triage/cases", endpoint(e.Log, fromReviews(e, Cases)))
+	mux.Handle("POST /doctor", endpoint(e.Log, a.doctor))
+	mux.Handle("GET /backup", download(e.Log, files.backup))
+	mux.Handle("POST /restore", unhurried(e.Log, files.restore))
+	mux.Handle("POST /compact", unhurried(e.Log, files.compact))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		problem.Write(w, http.StatusNotFound, "no such method and path: see GET routes, GET events, and POST events/{id}/replay")
 	})
 	return mux
 }
 
-func endpoint[T any](serve func(*http.Request) (T, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func endpoint[T any](log *zap.Logger, serve func(*http.Request) (T, error)) http.HandlerFunc {
+	return unhurried(log, func(w http.ResponseWriter, r *http.Request) (T, error) {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 		r.Body = http.MaxBytesReader(w, r.Body, maxRequestBody)
-		result, err := serve(r.WithContext(ctx))
-		if err != nil {
-			problem.Write(w, StatusOf(err), err.Error())
-			return
+		return serve(r.WithContext(ctx))
+	})
+}
+
+// unhurried is endpoint with no limit to its time or its request.
+func unhurried[T any](log *zap.Logger, serve func(http.ResponseWriter, *http.Request) (T, error)) http.HandlerFunc {
+	return download(log, func(w http.ResponseWriter, r *http.Request) error {
+		result, err := serve(w, r)
+		if err == nil {
+			problem.WriteJSON(w, http.StatusOK, result)
 		}
-		problem.WriteJSON(w, http.StatusOK, result)
+		return err
+	})
+}
+
+// download is for an endpoint that writes its own answer, unless it returns an error.
+func download(log *zap.Logger, serve func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := serve(w, r); err != nil {
+			status, says := Explain(log, err)
+			problem.Write(w, status, says)
+		}
 	}
 }
 
-// StatusOf returns the HTTP status for an error of this package or of an engine's action.
-func StatusOf(err error) int {
+// StoreDown is what people are told in place of a store's own error.
+const StoreDown = "The store is not answering, or is failing. Try again in a moment; an action that was under way may have taken effect. For the cause, run: caddy hookguard doctor"
+
+// Explain returns the HTTP status and the words for an error of this package or of an engine's action. A store's own error goes to the log.
+func Explain(log *zap.Logger, err error) (status int, says string) {
 	switch {
-	case errors.As(err, new(BadRequestError)):
-		return http.StatusBadRequest
+	case errors.As(err, new(problem.BadRequestError)):
+		return http.StatusBadRequest, err.Error()
 	case errors.Is(err, store.ErrNotFound), errors.Is(err, operator.ErrNoRoute):
-		return http.StatusNotFound
-	case errors.As(err, new(operator.RefusedError)), errors.Is(err, store.ErrKeyTaken), errors.Is(err, store.ErrTooManyPaths):
-		return http.StatusConflict
+		return http.StatusNotFound, err.Error()
+	case errors.As(err, new(operator.RefusedError)), errors.Is(err, store.ErrKeyTaken), errors.Is(err, store.ErrTooManyPaths), errors.Is(err, backup.ErrNotEmpty):
+		return http.StatusConflict, err.Error()
+	case errors.As(err, new(*store.DamageError)), errors.As(err, new(store.NewerFormatError)), errors.As(err, new(store.CompactError)), errors.As(err, new(archiveError)):
+		return http.StatusServiceUnavailable, err.Error()
+	case !errors.Is(err, context.Canceled):
+		log.Warn("the store has failed a person's request", zap.Error(err))
 	}
-	return http.StatusServiceUnavailable
+	return http.StatusServiceUnavailable, StoreDown
 }
 
 // decode reads an optional JSON body.
@@ -88,103 +117,26 @@ func decodeInto[T any](r io.Reader, body *T) error {
 	decoder := json.NewDecoder(r)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(body); err != nil && !errors.Is(err, io.EOF) {
-		return badRequest("the request's body: %v", err)
+		return problem.BadRequest("the request's body: %v", err)
 	}
 	return nil
 }
 
-// EventList is the answer to GET /events.
-type EventList struct {
-	Events []event.View `json:"events"`
-	// Next is nil on the last page.
-	Next *string `json:"next"`
-}
-
-func (a api) events(r *http.Request) (EventList, error) {
-	page, err := ParsePage(r.URL.Query())
-	if err != nil {
-		return EventList{}, err
-	}
-	events, next, err := List(r.Context(), a.engine, page)
-	list := EventList{Events: make([]event.View, len(events)), Next: nullable(next)}
-	for i, ev := range events {
-		list.Events[i] = ev.View()
-	}
-	return list, err
-}
-
-func view(ev *event.Event, err error) (event.View, error) {
-	if err != nil {
-		return event.View{}, err
-	}
-	return ev.View(), nil
-}
-
-func (a api) show(r *http.Request) (event.View, error) {
-	ev, err := Get(r.Context(), a.engine, r.PathValue("id"))
-	if err != nil {
-		return event.View{}, err
-	}
-	return Describe(r.Context(), a.engine, ev), nil
-}
-
-func (a api) decide(action event.Action) func(*http.Request) (event.View, error) {
-	return func(r *http.Request) (event.View, error) {
-		remarks, err := decode[Remarks](r)
-		if err != nil {
-			return event.View{}, err
-		}
-		return view(Decide(r.Context(), a.engine, r.PathValue("id"), action, remarks))
-	}
-}
-
-// readBulk refuses a filter that is empty or unreadable, since without it every event is selected.
-func readBulk(r *http.Request) (Bulk, error) {
+// queryOf refuses a query that can't be read whole, since a filter that is dropped selects more.
+func queryOf(r *http.Request) (url.Values, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return Bulk{}, badRequest("the query is malformed: %v", err)
+		return nil, problem.BadRequest("the query is malformed: %v", err)
 	}
-	bulk := Bulk{DryRun: query.Has("dry_run") && query.Get("dry_run") != "false"}
-	query.Del("dry_run")
-	if bulk.Page, err = ParsePage(query); err != nil {
-		return bulk, err
-	}
-	body, err := decode[json.RawMessage](r)
+	return query, nil
+}
+
+func parseQuery[T any](r *http.Request, parse func(url.Values) (T, error)) (parsed T, _ error) {
+	query, err := queryOf(r)
 	if err != nil {
-		return bulk, err
+		return parsed, err
 	}
-	for name := range bulk.textFields() {
-		if inBody := gjson.GetBytes(body, name); name != "cursor" && (query.Has(name) && query.Get(name) == "" || inBody.Exists() && inBody.String() == "") {
-			return bulk, badRequest("%s is empty: give it a value, or leave it out to select all", name)
-		}
-	}
-	err = decodeInto(bytes.NewReader(body), &bulk)
-	return bulk, err
-}
-
-func (a api) decideAll(action event.Action) func(*http.Request) (BulkResult, error) {
-	return func(r *http.Request) (BulkResult, error) {
-		bulk, err := readBulk(r)
-		if err != nil {
-			return BulkResult{}, err
-		}
-		return DecideAll(r.Context(), a.engine, action, bulk)
-	}
-}
-
-// DecisionList is the answer to GET /decisions.
-type DecisionList struct {
-	Decisions []event.Review `json:"decisions"`
-	Next      *string        `json:"next"`
-}
-
-func (a api) decisions(r *http.Request) (DecisionList, error) {
-	page, err := ParsePage(r.URL.Query())
-	if err != nil {
-		return DecisionList{}, err
-	}
-	reviews, next, err := Reviews(r.Context(), a.engine, page)
-	return DecisionList{Decisions: append([]event.Review{}, reviews...), Next: nullable(next)}, err
+	return parse(query)
 }
 
 func nullable(text string) *string {
@@ -192,11 +144,4 @@ func nullable(text string) *string {
 		return nil
 	}
 	return &text
-}
-
-func fromReviews[T any](e *engine.Engine, derive func([]event.Review) T) func(*http.Request) (T, error) {
-	return func(r *http.Request) (T, error) {
-		reviews, err := RecentReviews(r.Context(), e)
-		return derive(reviews), err
-	}
 }

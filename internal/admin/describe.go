@@ -1,11 +1,14 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/hookguard/hookguard/internal/deadletter"
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
@@ -13,9 +16,17 @@ import (
 
 // Describe returns an event's view, with what takes further reads to tell. What can't be read is left out.
 func Describe(ctx context.Context, e *engine.Engine, ev *event.Event) event.View {
-	v := ev.View()
+	v := View(e, ev)
 	v.Replay = Plan(ctx, e, ev)
+	ctx, cancel := context.WithTimeout(ctx, store.TimeoutFor(ev.Size))
+	defer cancel()
+	describeKey(ctx, e, ev, &v)
+	describeConflicts(ctx, e, ev, &v)
 	switch {
+	case v.Erased:
+		v.Why = "Its content has been erased."
+	case v.BodyGone:
+		v.Why = "It has left the history, so its body is gone. Its key is kept until its window has passed."
 	case ev.State == event.Gathered && v.Batch != "":
 		describeMember(ctx, e, &v)
 	case v.HoldsGroup:
@@ -25,7 +36,53 @@ func Describe(ctx context.Context, e *engine.Engine, ev *event.Event) event.View
 	case ev.State == event.Pending:
 		v.Why = whyNotStarted(ctx, e, ev)
 	}
+	if !ev.State.Finished() && ev.State != event.Delivering && ev.State != event.Running {
+		v.Why = strings.TrimSpace(v.Why + " " + describePause(ctx, e, ev))
+	}
 	return v
+}
+
+// describeKey shows the reply that the event's key keeps, or that a copy has that key now.
+func describeKey(ctx context.Context, e *engine.Engine, ev *event.Event, v *event.View) {
+	switch holder, _ := e.Store.Holder(ctx, v.Route, ev.KeyHash); {
+	case holder == nil || holder.Damaged:
+	case holder.Serial != ev.ID.Serial() && ev.State == event.Dead:
+		v.Warning = fmt.Sprintf("A copy has come since, as %s, and has its key. So this one can only be discarded.", event.JoinID(v.Route, holder.Serial))
+	case holder.Serial == ev.ID.Serial() && holder.Reply != nil && !v.Erased:
+		v.Reply = holder.Reply.View(e.Routes.OrDefault(v.Route).Revealed)
+	}
+}
+
+const maxConflictsShown = 20
+
+func describeConflicts(ctx context.Context, e *engine.Engine, ev *event.Event, v *event.View) {
+	conflicts, _ := e.Operator.Conflicts(ctx, ev)
+	for _, conflict := range conflicts[:min(len(conflicts), maxConflictsShown)] {
+		v.Conflicts = append(v.Conflicts, conflict.ID)
+	}
+	if v.Comparison == nil {
+		v.Comparison, _ = deadletter.Compare(ctx, e.Store, ev)
+	}
+	if undecided := ev.State == event.Dead || ev.State == event.Held; undecided && (len(conflicts) > 0 || v.ConflictsWith != "") {
+		v.Warning = cmp.Or(v.Warning, "Another event has this key and a different body. Compare the two first: if you let both go, both run.")
+	}
+}
+
+func pathStats(stats store.Stats, ev *event.Event) (path store.PathStats) {
+	if i := slices.IndexFunc(stats.Paths, func(p store.PathStats) bool { return p.Digest == ev.Path }); i >= 0 {
+		path = stats.Paths[i]
+	}
+	return path
+}
+
+func describePause(ctx context.Context, e *engine.Engine, ev *event.Event) string {
+	switch stats, _ := e.Store.Stats(ctx, ev.ID.Route()); {
+	case stats.Paused:
+		return "Its route is paused."
+	case pathStats(stats, ev).Paused:
+		return "Its path is paused."
+	}
+	return ""
 }
 
 // describeMember shows a member as dead while its batch is.
@@ -62,17 +119,12 @@ func describeLine(ctx context.Context, e *engine.Engine, ev *event.Event, v *eve
 
 func whyNotStarted(ctx context.Context, e *engine.Engine, ev *event.Event) string {
 	stats, _ := e.Store.Stats(ctx, ev.ID.Route())
-	var path store.PathStats
-	if i := slices.IndexFunc(stats.Paths, func(p store.PathStats) bool { return p.Digest == ev.Path }); i >= 0 {
-		path = stats.Paths[i]
-	}
+	path := pathStats(stats, ev)
 	switch {
 	case e.Routes[ev.ID.Route()] == nil:
 		return "Its route is not configured."
-	case stats.Paused:
-		return "Its route is paused."
-	case path.Paused:
-		return "Its path is paused."
+	case stats.Paused || path.Paused:
+		return "" // describePause says it
 	case stats.BreakerOpen:
 		return "Its route's breaker is open."
 	case path.BreakerOpen:

@@ -15,6 +15,7 @@ import (
 	"github.com/hookguard/hookguard/internal/n8naudit"
 	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/search"
 	"github.com/hookguard/hookguard/internal/store"
 )
 
@@ -55,7 +56,7 @@ func (c *Checkup) auditWorkflows(ctx context.Context, e *engine.Engine) {
 	findings := n8naudit.Audit{
 		GuardOf: e.GuardOf, Follows: e.Runs.Follows,
 		LastHeaders: func(r *route.Route, path string) http.Header {
-			delivered, _ := e.Store.List(ctx, store.Query{Route: r.Name, State: event.Delivered, Limit: MaxLimit}) // the store has a check of its own
+			delivered, _ := e.Store.List(ctx, store.Query{Route: r.Name, State: event.Delivered, Limit: search.MaxLimit}) // the store has a check of its own
 			for _, ev := range delivered {
 				if sentTo, _, _ := strings.Cut(ev.Request.URI, "?"); sentTo == path {
 					return ev.Request.Header

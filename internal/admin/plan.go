@@ -6,21 +6,25 @@ import (
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/operator"
+	"github.com/hookguard/hookguard/internal/store"
 )
 
 // Plan says what a replay of the event would do, or returns nil if it can't be replayed.
 func Plan(ctx context.Context, e *engine.Engine, ev *event.Event) *event.ReplayPlan {
-	if e.Operator.Permit(ev, event.Decision{Action: event.Replay}, true) != nil {
+	if e.Operator.Check(ctx, ev, event.Decision{Action: event.Replay}, true) != nil {
 		return nil
 	}
 	return new(e.Runs.CheckPlan(ctx, e.Routes[ev.ID.Route()], ev))
 }
 
 // checkStart refuses a replay that would repeat a whole workflow where its person may expect a resume.
-func checkStart(ctx context.Context, e *engine.Engine, id event.ID) error {
+func checkStart(ctx context.Context, e *engine.Engine, id event.ID, d event.Decision) error {
 	ev, err := e.Store.Get(ctx, id)
-	if err != nil {
+	if !store.Answered(err) {
 		return err
+	}
+	if err != nil || d.Version != "" && d.Version != ev.Version() {
+		return nil // the operator knows what to say
 	}
 	if plan := Plan(ctx, e, ev); plan != nil && plan.NeedsFromTop {
 		return operator.RefusedError(plan.Says + " If that is what you want, replay it with --from-top, or from_top in the API")

@@ -16,9 +16,9 @@ type probes struct{ config engine.Config }
 func Probes(c engine.Config) *http.ServeMux {
 	p := probes{config: c}
 	mux := http.NewServeMux()
-	mux.Handle("POST /alerts/test", endpoint(p.testAlert))
-	mux.Handle("GET /triage", endpoint(p.gate))
-	mux.Handle("POST /triage", endpoint(p.assess))
+	mux.Handle("POST /alerts/test", endpoint(c.Log, p.testAlert))
+	mux.Handle("GET /triage", endpoint(c.Log, p.gate))
+	mux.Handle("POST /triage", endpoint(c.Log, p.assess))
 	return mux
 }
 

@@ -2,59 +2,75 @@ package admin
 
 import (
 	"context"
+	"net/http"
 	"slices"
 
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
-	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/search"
 	"github.com/hookguard/hookguard/internal/triageeval"
 	"github.com/hookguard/hookguard/triage"
 )
 
-// Reviews returns one page of people's decisions, newest first, and the cursor of the next page or "".
-func Reviews(ctx context.Context, e *engine.Engine, p Page) ([]event.Review, string, error) {
-	if p.State != "" || p.Cause != "" || p.Key != "" {
-		return nil, "", badRequest("state, cause and key don't select decisions: use route, since and until")
-	}
-	q, err := p.query()
+// DecisionList is the answer to GET /decisions.
+type DecisionList struct {
+	Decisions []event.Review `json:"decisions"`
+	Next      *string        `json:"next"`
+}
+
+func (a api) decisions(r *http.Request) (DecisionList, error) {
+	page, err := parseQuery(r, search.ParseDecisionPage)
 	if err != nil {
-		return nil, "", err
+		return DecisionList{}, err
 	}
-	return gather(ctx, e, q, func(r event.Review) string { return r.Serial }, func(q store.Query) ([]event.Review, error) {
-		return e.Store.Reviews(ctx, q)
-	})
+	reviews, next, err := a.engine.Finder.Decisions(r.Context(), page)
+	return DecisionList{Decisions: append([]event.Review{}, reviews...), Next: nullable(next)}, err
+}
+
+func fromReviews[T any](e *engine.Engine, derive func([]event.Review) T) func(*http.Request) (T, error) {
+	return func(r *http.Request) (T, error) {
+		reviews, err := RecentReviews(r.Context(), e)
+		return derive(reviews), err
+	}
 }
 
 // MaxScored is how many of the newest decisions are scored or exported as cases.
 const MaxScored = 20_000
 
 // RecentReviews returns up to MaxScored decisions.
-func RecentReviews(ctx context.Context, e *engine.Engine) (all []event.Review, _ error) {
-	for page := (Page{Limit: MaxLimit}); ; {
-		reviews, next, err := Reviews(ctx, e, page)
-		all, page.Cursor = append(all, reviews...), next
-		if err != nil || next == "" || len(all) >= MaxScored {
-			return all, err
+func RecentReviews(ctx context.Context, e *engine.Engine) ([]event.Review, error) {
+	reviews, _, err := e.Finder.Decisions(ctx, search.DecisionPage{Page: search.Page{Limit: MaxScored}})
+	return reviews, err
+}
+
+// labelled returns the newest decision that named a category, for each failure that triage saw. It takes them newest first.
+func labelled(reviews []event.Review) (newest []event.Review) {
+	seen := map[triage.Failure]bool{}
+	for _, r := range reviews {
+		if r.Category != "" && r.Verdict != nil && !seen[r.Failure] && len(newest) < triageeval.MaxCases {
+			seen[r.Failure], newest = true, append(newest, r)
 		}
 	}
+	return newest
 }
 
 // Cases returns the failures that people labelled, each once, with its newest label.
 func Cases(reviews []event.Review) []triageeval.Case {
-	cases, seen := []triageeval.Case{}, map[triage.Failure]bool{}
-	for _, r := range reviews {
-		if r.Category != "" && r.Verdict != nil && !seen[r.Failure] {
-			seen[r.Failure] = true
-			cases = append(cases, triageeval.Case{Failure: r.Failure, Label: r.Category})
-		}
+	cases := []triageeval.Case{}
+	for _, r := range labelled(reviews) {
+		cases = append(cases, triageeval.Case{Failure: r.Failure, Label: r.Category})
 	}
 	return cases
 }
 
+// NoCases says why there may be none.
+const NoCases = "There are no cases to export. A case is a dead letter with a verdict that a person has replayed or discarded, and said what its failure really was."
+
 // Accuracy says how often triage agreed with people.
 type Accuracy struct {
 	Decisions int `json:"decisions"`
-	// Overall counts the decisions that named a category for a failure with a valid verdict.
+	// Cases counts those of the export, and Overall the ones of them that have a valid verdict.
+	Cases        int     `json:"cases"`
 	Overall      Score   `json:"overall"`
 	ByCategory   []Score `json:"by_category"`
 	ByConfidence []Score `json:"by_confidence"`
@@ -68,7 +84,7 @@ type Score struct {
 }
 
 // Percent is the share that was right.
-func (s Score) Percent() int { return 100 * s.Right / max(s.Labelled, 1) }
+func (s Score) Percent() float64 { return 100 * (float64(s.Right) / float64(max(s.Labelled, 1))) }
 
 // ScoreReviews groups verdicts by what triage said, and how sure it was.
 func ScoreReviews(reviews []event.Review) Accuracy {
@@ -79,9 +95,9 @@ func ScoreReviews(reviews []event.Review) Accuracy {
 		ByCategory:   []Score{{Group: string(triage.Transient)}, {Group: string(triage.Logic)}, {Group: string(triage.Unknown)}},
 		ByConfidence: []Score{{Group: "0.9 to 1"}, {Group: "0.7 to 0.9"}, {Group: "0.5 to 0.7"}, {Group: "below 0.5"}},
 	}
-	for _, r := range reviews {
+	for _, r := range labelled(reviews) {
 		v := r.Verdict
-		if r.Category == "" || v == nil || v.Invalid || *v == untriaged {
+		if a.Cases++; v.Invalid || *v == untriaged {
 			continue
 		}
 		category := slices.IndexFunc(a.ByCategory, func(s Score) bool { return s.Group == string(v.Category) })

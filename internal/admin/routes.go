@@ -5,12 +5,14 @@ import (
 	"context"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/monitor"
+	"github.com/hookguard/hookguard/internal/search"
+	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/retrypolicy"
 )
 
@@ -51,6 +53,12 @@ type Route struct {
 	Gathered int64  `json:"gathered"`
 	Paths    []Path `json:"paths"`
 	BranchOf string `json:"branch_of,omitzero"`
+	// OldestSeconds is the age of the oldest event that Pending counts.
+	OldestSeconds float64 `json:"oldest_seconds"`
+	// Recent counts the requests of the last minutes that got an error.
+	Recent monitor.Refusals `json:"recent"`
+	// Silent describes each expect that is not met.
+	Silent []string `json:"silent,omitzero"`
 }
 
 // Path describes a path that holds events back.
@@ -63,7 +71,10 @@ type Path struct {
 }
 
 func (a api) routes(r *http.Request) (RouteList, error) {
-	stats, err := a.engine.Monitor.RouteStats(r.Context())
+	stats, err := Stats(r.Context(), a.engine)
+	if err != nil {
+		return RouteList{}, err
+	}
 	list := RouteList{Routes: []Route{}, StoreFailing: a.engine.Monitor.StoreFailing(), N8nTrouble: a.engine.Runs.API.Trouble(), Moving: a.engine.Moving()}
 	for _, s := range stats {
 		route := Route{
@@ -72,12 +83,28 @@ func (a api) routes(r *http.Request) (RouteList, error) {
 			Dead: s.States[event.Dead], Bytes: s.Bytes, ReplyBytes: s.ReplyBytes, OldestDueSeconds: s.OldestDue.Seconds(), Paused: s.Paused, Breaker: breakerState(s.BreakerOpen),
 			Behind: s.Behind, Gathering: s.Gathering, Gathered: s.States[event.Gathered], Paths: []Path{}, BranchOf: a.engine.Routes.OrDefault(s.Name).BranchOf,
 		}
+		traffic := Traffic(r.Context(), a.engine, s.Name)
+		route.OldestSeconds, route.Recent, route.Silent = s.LongestWait().Seconds(), traffic.Recent().Refusals, a.engine.Monitor.Silent(s.Name)
 		for _, p := range s.Paths {
 			route.Paths = append(route.Paths, Path{Path: p.Name, Paused: p.Paused, Breaker: breakerState(p.BreakerOpen), Parked: p.Parked})
 		}
 		list.Routes = append(list.Routes, route)
 	}
-	return list, err
+	return list, nil
+}
+
+// Stats is monitor.Monitor.RouteStats for a person who waits.
+func Stats(ctx context.Context, e *engine.Engine) ([]monitor.RouteStats, error) {
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+	defer cancel()
+	return e.Monitor.RouteStats(ctx)
+}
+
+// Traffic is monitor.Monitor.Traffic for a person who waits.
+func Traffic(ctx context.Context, e *engine.Engine, route string) monitor.Series {
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+	defer cancel()
+	return e.Monitor.Traffic(ctx, route)
 }
 
 func breakerState(open bool) string {
@@ -105,10 +132,7 @@ type PauseOptions struct {
 func (a api) pause(paused bool) func(*http.Request) (Paused, error) {
 	return func(r *http.Request) (Paused, error) {
 		options, err := decode[PauseOptions](r)
-		query, queryErr := url.ParseQuery(r.URL.RawQuery)
-		if queryErr != nil {
-			queryErr = badRequest("the query is malformed: %v", queryErr)
-		}
+		query, queryErr := queryOf(r)
 		if err = cmp.Or(err, queryErr); err != nil {
 			return Paused{}, err
 		}
@@ -123,11 +147,10 @@ func (a api) pause(paused bool) func(*http.Request) (Paused, error) {
 func SetPaused(ctx context.Context, e *engine.Engine, route string, o PauseOptions, paused bool) (Paused, error) {
 	var path event.Path
 	if o.Path != nil {
-		decoded, err := url.PathUnescape(*o.Path)
-		if err != nil || !strings.HasPrefix(decoded, "/") || strings.ContainsAny(*o.Path, "?*") {
-			return Paused{}, badRequest("path: write one whole path as in its URL, such as /webhook/orders, with no query or wildcard")
+		var err error
+		if path, err = search.ParsePath(*o.Path); err != nil {
+			return Paused{}, err
 		}
-		path = event.PathOf(decoded)
 		o.Path = &path.Name
 	}
 	if err := e.Operator.SetPaused(ctx, route, path, paused); err != nil {

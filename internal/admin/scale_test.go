@@ -18,6 +18,7 @@ import (
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/metrics"
 	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/search"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/filestore"
 	"github.com/hookguard/hookguard/internal/store/redisstore"
@@ -63,20 +64,20 @@ func replayAll(t testing.TB, e *engine.Engine, dead int) {
 	result, err := DecideAll(t.Context(), e, event.Replay, Bulk{})
 	require.NoError(t, err)
 	require.Equal(t, BulkResult{Matched: dead, Done: dead, Skipped: map[string]int{}, Starts: map[event.Start]int{event.StartTop: dead}}, result)
-	left, _, err := List(t.Context(), e, Page{Filter: Filter{State: event.Dead}})
+	left, err := List(t.Context(), e, search.Page{Filter: search.Filter{State: event.Dead}})
 	require.NoError(t, err)
-	require.Empty(t, left)
+	require.Empty(t, left.Events)
 }
 
 func TestBulkWorkSpansPages(t *testing.T) {
 	for kind := range stores {
-		e := seeded(t, kind, MaxLimit+1, 0)
-		for filter, want := range map[Filter]int{{}: MaxLimit + 1, {Since: "1h"}: MaxLimit + 1, {Until: "1h"}: 0, {Key: "7"}: 1, {Cause: event.CauseConflict}: 0} {
-			result, err := DecideAll(t.Context(), e, event.Discard, Bulk{Page: Page{Filter: filter}, DryRun: true})
+		e := seeded(t, kind, search.MaxLimit+1, 0)
+		for filter, want := range map[search.Filter]int{{}: search.MaxLimit + 1, {Since: "1h"}: search.MaxLimit + 1, {Until: "1h"}: 0, {Key: "7"}: 1, {Cause: event.CauseConflict}: 0} {
+			result, err := DecideAll(t.Context(), e, event.Discard, Bulk{Page: search.Page{Filter: filter}, DryRun: true})
 			require.NoError(t, err)
 			require.Equal(t, want, result.Done, "%s: %+v", kind, filter)
 		}
-		replayAll(t, e, MaxLimit+1)
+		replayAll(t, e, search.MaxLimit+1)
 	}
 }
 
@@ -89,10 +90,10 @@ func BenchmarkBacklog(b *testing.B) {
 			for b.Loop() {
 				for i, e := range engines {
 					began := time.Now()
-					page, _, err := List(b.Context(), e, Page{Filter: Filter{State: event.Dead}})
+					page, err := List(b.Context(), e, search.Page{Filter: search.Filter{State: event.Dead}})
 					took[i] += time.Since(began)
 					require.NoError(b, err)
-					require.Len(b, page, 100)
+					require.Len(b, page.Events, 100)
 				}
 			}
 			began := time.Now()

@@ -12,8 +12,9 @@ import (
 
 // Alert is one thing that people should hear of. It must hold no event body or credential.
 type Alert struct {
-	// Route, Workflow and Cause make up the kind, by which alerts are grouped.
+	// Route, Path, Workflow and Cause make up the kind, by which alerts are grouped.
 	Route    string `json:"route,omitzero"`
+	Path     string `json:"path,omitzero"`
 	Workflow string `json:"workflow,omitzero"`
 	Cause    string `json:"cause"`
 
@@ -60,7 +61,7 @@ func (a Alert) bounded() Alert {
 		}
 	}
 	bound(maxID, &a.Route, &a.Workflow, &a.Cause, &a.EventID, &a.Key, &a.ExecutionID)
-	bound(maxSentence, &a.Title, &a.Tried, &a.Hint, &a.Replay, &a.Link)
+	bound(maxSentence, &a.Path, &a.Title, &a.Tried, &a.Hint, &a.Replay, &a.Link)
 	bound(maxError, &a.Error)
 	if a.Verdict != nil {
 		a.Verdict = new(*a.Verdict)

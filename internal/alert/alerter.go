@@ -3,6 +3,7 @@ package alert
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/store"
@@ -82,6 +83,16 @@ func (al *Alerter) Run(ctx context.Context) {
 // Add is [Outbox.Add].
 func (al *Alerter) Add(ctx context.Context, id string, a Alert) error {
 	return al.stored.Add(ctx, id, a)
+}
+
+// Forget takes an event's error out of the alerts that are still to be sent.
+func (al *Alerter) Forget(ctx context.Context, eventID string) error {
+	forget := func(l *ledger, _ time.Time) bool { return l.forget(eventID) }
+	_, _ = al.unstored.update(ctx, forget) // memory doesn't fail
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	_, err := al.stored.update(ctx, forget)
+	return err
 }
 
 // AddUnstored sends an alert from memory. It is lost if the process ends first.

@@ -70,7 +70,7 @@ func shortHash(texts ...string) string {
 
 func (a Alert) kind() string {
 	if a.Condition {
-		return shortHash("condition", a.Route, a.Workflow, a.Cause)
+		return shortHash("condition", a.Route, a.Workflow+a.Path, a.Cause)
 	}
 	return shortHash("failure", a.Route, a.Workflow, a.Cause)
 }
@@ -116,6 +116,24 @@ func (l *ledger) turn(kind string, active bool, now time.Time) bool {
 		delete(l.Active, kind)
 	}
 	return true
+}
+
+// forget takes what an event's upstream said out of the alerts that wait, and reports whether any had that.
+func (l *ledger) forget(eventID string) (changed bool) {
+	blank := func(a *Alert) {
+		if a != nil && a.EventID == eventID && (a.Error != "" || a.Tried != "" || a.Verdict != nil) {
+			a.Error, a.Tried, a.Verdict, changed = "", "", nil, true
+		}
+	}
+	for _, q := range l.Queues {
+		for _, g := range q.Groups {
+			blank(g.Pending)
+		}
+		if q.Flight != nil {
+			blank(&q.Flight.Alert)
+		}
+	}
+	return changed
 }
 
 func (q *queue) add(a Alert, now time.Time) {

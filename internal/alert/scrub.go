@@ -38,5 +38,5 @@ func scrubber(u *url.URL, token string) func(string) string {
 		}
 	}
 	exact := strings.NewReplacer(pairs...)
-	return func(text string) string { return redact.Text(exact.Replace(text), secrets...) }
+	return func(text string) string { return redact.Text(exact.Replace(text), redact.Private{Secrets: secrets}) }
 }

@@ -36,9 +36,28 @@ type Target interface {
 func AddCommands(parent *cobra.Command, target Target) {
 	parent.PersistentFlags().Bool("json", false, "Print JSON")
 	parent.AddCommand(statusCommand(target), pauseCommand(target, "pause"), pauseCommand(target, "resume"), doctorCommand(target),
-		eventsCommand(target), showCommand(target), exportCommand(target),
-		decideCommand(target, event.Replay), decideCommand(target, event.Discard), decideCommand(target, event.Approve),
+		eventsCommand(target), showCommand(target), exportCommand(target), errorsCommand(target), decisionsCommand(target),
+		decideCommand(target, event.Replay), decideCommand(target, event.Discard), decideCommand(target, event.Approve), decideCommand(target, event.Erase),
+		resendCommand(target), backupCommand(target), restoreCommand(target), compactCommand(target),
 		sendCommand(), testAlertCommand(target), triageEvalCommand(target), salvageCommand(target))
+}
+
+// NoCommand runs in the place of the parent: it prints the help, or fails for a command that there is not.
+func NoCommand(parent *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return parent.Help()
+	}
+	if args[0] == "help" {
+		if cmd, rest, err := parent.Find(args[1:]); err == nil && len(rest) == 0 {
+			return cmd.Help()
+		}
+	}
+	parent.SuggestionsMinimumDistance = 2
+	advice := "see caddy hookguard --help"
+	if similar := parent.SuggestionsFor(args[0]); len(similar) > 0 {
+		advice = "did you mean " + strings.Join(similar, " or ") + "?"
+	}
+	return fmt.Errorf("%q is not a command: %s", args[0], advice)
 }
 
 // run adapts a command that needs the API.
@@ -60,16 +79,30 @@ func call[Out, In any](api Transport, method, path string, in In) (out Out, err 
 	if err != nil {
 		return out, err
 	}
-	response, err := api(method, path, bytes.NewReader(body))
+	return upload[Out](api, method, path, bytes.NewReader(body))
+}
+
+func upload[Out any](api Transport, method, path string, body io.Reader) (out Out, err error) {
+	response, err := open(api, method, path, body)
 	if err != nil {
-		return out, detail(err)
+		return out, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode >= http.StatusBadRequest {
-		text, _ := io.ReadAll(response.Body)
-		return out, detail(fmt.Errorf("status %d: %s", response.StatusCode, text))
-	}
 	return out, json.NewDecoder(response.Body).Decode(&out)
+}
+
+// open returns a response that is no error, for the caller to close.
+func open(api Transport, method, path string, body io.Reader) (*http.Response, error) {
+	response, err := api(method, path, body)
+	if err != nil {
+		return nil, detail(err)
+	}
+	if response.StatusCode >= http.StatusBadRequest {
+		defer response.Body.Close()
+		text, _ := io.ReadAll(response.Body)
+		return nil, detail(fmt.Errorf("status %d: %s", response.StatusCode, text))
+	}
+	return response, nil
 }
 
 type answerError problem.Details

@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os/user"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,30 +18,31 @@ import (
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/internal/redact"
+	"github.com/hookguard/hookguard/internal/search"
 )
 
-var actionHelp = map[event.Action]struct{ short, done string }{
-	event.Replay:  {"Gives dead letters fresh attempts", "replayed"},
-	event.Discard: {"Ends dead or held events without delivering them", "discarded"},
-	event.Approve: {"Lets held events be delivered", "approved"},
+var actionHelp = map[event.Action]string{
+	event.Replay:  "Gives dead letters fresh attempts",
+	event.Discard: "Ends dead or held events without delivering them",
+	event.Approve: "Lets held events be delivered",
+	event.Erase:   "Removes events' content for good, and ends those that are not finished",
 }
 
 func decideCommand(target Target, action event.Action) *cobra.Command {
-	var (
-		bulk admin.Bulk
-		all  bool
-	)
+	var bulk admin.Bulk
 	cmd := &cobra.Command{
 		Use:     string(action) + " [<id>...]",
-		Short:   actionHelp[action].short + ", by id or by filter",
+		Short:   actionHelp[action] + ", by id or by filter",
 		Example: fmt.Sprintf("  caddy hookguard %s --route n8n --since 2h --dry-run", action),
 		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, ids []string) error {
-			for _, name := range []string{"route", "state", "cause", "key", "since", "until"} {
-				if f := cmd.Flag(name); f.Changed && f.Value.String() == "" {
-					return fmt.Errorf("--%s is empty: give it a value, or leave it out to select all", name)
+			for _, name := range slices.AppendSeq([]string{"version"}, maps.Keys(bulk.Fields())) {
+				if f := cmd.Flag(strings.ReplaceAll(name, "_", "-")); f.Changed && f.Value.String() == "" {
+					return fmt.Errorf("--%s is empty: give it a value, or leave it out to select all", f.Name)
 				}
 			}
-			switch filtered := all || bulk.Filter != (admin.Filter{}); {
+			switch filtered := bulk.All || bulk.Filter != (search.Filter{}); {
+			case bulk.Version != "" && len(ids) != 1:
+				return errors.New("--version goes with one id")
 			case filtered && len(ids) == 0:
 				return decideAll(cmd, api, action, bulk)
 			case filtered || len(ids) == 0:
@@ -60,10 +65,11 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 	}
 	filterFlags(cmd, &bulk.Filter)
 	flags := cmd.Flags()
-	flags.BoolVar(&all, "all", false, "Every event that the action applies to")
-	flags.StringVar(&bulk.AsOf, "as-of", admin.Now(), "Leave alone what arrived, died or was decided after this time")
+	flags.BoolVar(&bulk.All, "all", false, "Every event that the action applies to")
+	flags.StringVar(&bulk.AsOf, "as-of", search.Now(), "Leave alone what arrived, died or was decided after this time")
 	flags.Lookup("as-of").DefValue = "now"
 	flags.BoolVar(&bulk.DryRun, "dry-run", false, "Only count, or say what a replay would do")
+	flags.StringVar(&bulk.Version, "version", "", "Act only on this version of the event, as show or an alert gives it, and only once")
 	flags.StringVar(&bulk.Who, "who", who, "Who decided")
 	flags.StringVar(&bulk.Note, "note", "", "Why")
 	flags.StringVar((*string)(&bulk.Category), "category", "", "What the failure really was: TRANSIENT, LOGIC or UNKNOWN")
@@ -75,17 +81,23 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 }
 
 func decideOne(cmd *cobra.Command, api Transport, action event.Action, id string, bulk admin.Bulk) error {
-	if action == event.Replay {
+	if action == event.Replay || action == event.Approve {
 		ev, err := getEvent(api, id)
 		if err != nil {
 			return err
 		}
 		says, goesAhead := describeReplay(ev, bulk.Remarks)
+		if ev.Warning != "" {
+			fmt.Fprintln(cmd.ErrOrStderr(), ev.Warning)
+		}
+		if !ev.BodyGone {
+			bulk.Version = cmp.Or(bulk.Version, ev.Version) // so that what is said here is what is done
+		}
 		if bulk.DryRun {
 			return show(cmd, ev, func(w io.Writer) { fmt.Fprintf(w, "%s: %s\n", ev.ID, says) })
 		}
 		// A refusal says why by itself.
-		if goesAhead {
+		if goesAhead && action == event.Replay && bulk.Version == ev.Version {
 			fmt.Fprintln(cmd.ErrOrStderr(), says)
 		}
 	}
@@ -93,7 +105,13 @@ func decideOne(cmd *cobra.Command, api Transport, action event.Action, id string
 	if err != nil {
 		return err
 	}
-	return show(cmd, ev, func(w io.Writer) { fmt.Fprintln(w, ev.ID, actionHelp[action].done) })
+	return show(cmd, ev, func(w io.Writer) {
+		if ev.Repeated {
+			fmt.Fprintf(w, "%s was %s already, so nothing more was done\n", ev.ID, action.Done())
+		} else {
+			fmt.Fprintln(w, ev.ID, action.Done())
+		}
+	})
 }
 
 func describeReplay(ev event.View, asked admin.Remarks) (says string, goesAhead bool) {
@@ -117,11 +135,11 @@ func describeReplay(ev event.View, asked admin.Remarks) (says string, goesAhead 
 
 // decideAll goes a page at a time, to show its progress.
 func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admin.Bulk) error {
-	total, verb := admin.BulkResult{DryRun: bulk.DryRun, Skipped: map[string]int{}}, actionHelp[action].done
+	total, verb := admin.BulkResult{DryRun: bulk.DryRun, Skipped: map[string]int{}}, action.Done()
 	if bulk.DryRun {
 		verb = "would be " + verb
 	}
-	for bulk.Limit = admin.MaxLimit; ; {
+	for bulk.Limit = search.MaxLimit; ; {
 		part, err := call[admin.BulkResult](api, http.MethodPost, "/events/"+string(action), bulk)
 		if err != nil && total.Matched > 0 {
 			return fmt.Errorf("%w; to do only the rest, repeat the command with --as-of %s", err, bulk.AsOf)
@@ -129,14 +147,7 @@ func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admi
 		if err != nil {
 			return err
 		}
-		total.Matched += part.Matched
-		total.Done += part.Done
-		for start, n := range part.Starts {
-			total.CountStarts(start, n)
-		}
-		for reason, n := range part.Skipped {
-			total.Skipped[reason] += n
-		}
+		total.Add(part)
 		bulk.Cursor = part.Next
 		if part.Next == "" {
 			break
@@ -145,14 +156,21 @@ func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admi
 	}
 	err := show(cmd, total, func(w io.Writer) {
 		fmt.Fprintf(w, "%d of %d %s\n", total.Done, total.Matched, verb)
-		for _, line := range total.DescribeStarts() {
+		for _, line := range append(total.DescribeStarts(), total.Warnings()...) {
 			fmt.Fprintln(w, line)
 		}
 		for reason, n := range total.Skipped {
 			fmt.Fprintf(w, "%d skipped: %s\n", n, reason)
 		}
+		if len(total.Sample) > 0 {
+			fmt.Fprintf(w, "\nThe newest %d of them:\n", len(total.Sample))
+			table(w, eventRows(total.Sample))
+		}
+		if action == event.Erase && !bulk.DryRun && total.Done > 0 {
+			fmt.Fprintln(w, "To clear the files' free space too, run: caddy hookguard compact")
+		}
 	})
-	if total.Done < total.Matched && !bulk.DryRun {
+	if (total.Done < total.Matched || total.Spooled > 0) && !bulk.DryRun {
 		return errUnwell
 	}
 	return err

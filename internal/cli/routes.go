@@ -3,9 +3,11 @@ package cli
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,7 +27,7 @@ func statusCommand(target Target) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED", "RUNNING"}}, list.StoreFailing || list.N8nTrouble != ""
+			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED", "RUNNING", "LONGEST WAIT"}}, list.StoreFailing || list.N8nTrouble != ""
 			for _, r := range list.Routes {
 				state := "running"
 				if !r.Configured {
@@ -33,15 +35,16 @@ func statusCommand(target Target) *cobra.Command {
 				} else if r.Paused {
 					state = "paused"
 				}
-				unwell = unwell || state != "running" || r.Breaker == "open" || r.Dead > 0 ||
+				unwell = unwell || state != "running" || r.Breaker == "open" || r.Dead > 0 || r.Spooled > 0 || len(r.Silent) > 0 ||
 					slices.ContainsFunc(r.Paths, func(p admin.Path) bool { return p.Paused || p.Breaker == "open" })
 				rows = append(rows, []string{r.Name, state, r.Breaker, fmt.Sprint(r.Pending - r.Held - r.Delivering - r.Running), fmt.Sprint(r.Delivering),
-					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String(), fmt.Sprint(r.Spooled), fmt.Sprint(r.Running)})
+					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String(), fmt.Sprint(r.Spooled), fmt.Sprint(r.Running),
+					(time.Duration(r.OldestSeconds) * time.Second).String()})
 			}
 			err = show(cmd, list, func(w io.Writer) {
 				table(w, rows)
 				for _, r := range list.Routes {
-					describeWaits(w, r)
+					describeRoute(w, r)
 				}
 				if list.StoreFailing {
 					fmt.Fprintln(w, "The store is failing. Run: caddy hookguard doctor")
@@ -59,12 +62,22 @@ func statusCommand(target Target) *cobra.Command {
 			return errUnwell
 		}),
 	}
-	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if the store or n8n's API is failing, or a route has dead letters, or it or a path has an open breaker or isn't running")
+	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if the store or n8n's API is failing, or a route has dead letters, spooled events or an unmet expect, or it or a path has an open breaker or isn't running")
 	return cmd
 }
 
-// describeWaits says what a route's waiting events wait for, beyond what its row shows.
-func describeWaits(w io.Writer, r admin.Route) {
+// describeRoute says what a route's row doesn't: what senders get, and why events wait or are dead.
+func describeRoute(w io.Writer, r admin.Route) {
+	for _, line := range append(r.Recent.Describe(), r.Silent...) {
+		fmt.Fprintf(w, "%s: %s\n", r.Name, line)
+	}
+	if r.Dead > 0 {
+		var causes []string
+		for _, cause := range slices.Sorted(maps.Keys(r.Causes)) {
+			causes = append(causes, fmt.Sprint(r.Causes[cause], " ", cause))
+		}
+		fmt.Fprintf(w, "%s: dead of %s. For their errors, run: caddy hookguard errors\n", r.Name, strings.Join(causes, ", "))
+	}
 	if r.Behind > 0 {
 		fmt.Fprintf(w, "%s: %d waiting behind earlier events of their groups\n", r.Name, r.Behind)
 	}

@@ -1,11 +1,19 @@
 package console
 
 import (
+	"cmp"
+	"context"
 	"net/http"
 	"net/url"
+	"slices"
+	"time"
 
 	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/operator"
+	"github.com/hookguard/hookguard/internal/problem"
+	"github.com/hookguard/hookguard/internal/search"
+	"github.com/hookguard/hookguard/triage"
 )
 
 // redirect sets Location itself: http.Redirect would resolve it against a path that Caddy may have stripped.
@@ -18,19 +26,14 @@ func (v visit) redirect(query url.Values) error {
 // act handles a form. The address names what it is about, and the form what to do.
 func (v visit) act() error {
 	if err := v.r.ParseForm(); err != nil {
-		return admin.BadRequestError("the form is malformed or too large")
+		return problem.BadRequestError("the form is malformed or too large")
 	}
 	query, action := v.r.URL.Query(), v.r.PostForm.Get("action")
 	switch {
 	case query.Has("event"):
-		ev, err := admin.Decide(v.ctx, v.engine, query.Get("event"), event.Action(action), v.remarks())
-		if err != nil {
-			return err
-		}
-		if ev.State == event.Discarded {
-			return v.redirect(url.Values{"view": {"review"}})
-		}
-		return v.redirect(url.Values{"event": {string(ev.ID)}})
+		return v.decide(query.Get("event"), event.Action(action))
+	case action == "compact":
+		return v.compact()
 	case action == "pause", action == "resume":
 		var options admin.PauseOptions
 		if v.r.PostForm.Has("path") {
@@ -44,33 +47,102 @@ func (v visit) act() error {
 		query.Del("view")
 		return v.bulk(query, admin.Bulk{Remarks: v.remarks()}, "result")
 	}
-	return admin.BadRequestError("the form names no action")
+	return problem.BadRequestError("the form names no action")
+}
+
+func (v visit) remarks() admin.Remarks {
+	form := v.r.PostForm
+	return admin.Remarks{
+		Who: v.user, Category: triage.Category(form.Get("category")), Note: form.Get("note"), Version: form.Get("version"),
+		Force: form.Has("force"), FromTop: form.Has("from_top") && form.Get("action") == string(event.Replay),
+	}
+}
+
+// endingPage is about an action on one event that can't be undone.
+type endingPage struct {
+	Event  row
+	Action event.Action
+	admin.Remarks
+	// Related are the other events that an erasure reaches.
+	Related []row
+}
+
+func (v visit) decide(id string, action event.Action) error {
+	final := action == event.Discard || action == event.Erase
+	if final && !v.r.PostForm.Has("confirmed") {
+		return v.askFirst(id, action)
+	}
+	decided, err := admin.Decide(v.ctx, v.engine, id, action, v.remarks())
+	switch {
+	case err != nil:
+		return err
+	case !final:
+		return v.redirect(url.Values{"event": {id}, "done": {string(action)}})
+	}
+	// The event may have no page any more.
+	render(v, http.StatusOK, "ended", "Event "+action.Done(), endingPage{Event: v.row(admin.View(v.engine, decided.Event)), Action: action})
+	return nil
+}
+
+func (v visit) askFirst(id string, action event.Action) error {
+	ev, err := v.engine.Finder.Event(v.ctx, id)
+	if err != nil {
+		return err
+	}
+	page := endingPage{Event: v.row(admin.View(v.engine, ev)), Action: action, Remarks: v.remarks()}
+	if page.Version = cmp.Or(page.Version, ev.Version()); page.Version != ev.Version() {
+		return operator.ErrChanged
+	}
+	if action == event.Erase {
+		family, err := v.engine.Eraser.Family(v.ctx, ev)
+		if err != nil {
+			return err
+		}
+		page.Related = v.rowsOf(slices.DeleteFunc(family, func(other *event.Event) bool { return other == ev }))
+	}
+	render(v, http.StatusOK, "ending", "Confirm", page)
+	return nil
+}
+
+func (v visit) compact() error {
+	done, err := admin.Compact(context.WithoutCancel(v.ctx), v.engine)
+	if err == nil {
+		render(v, http.StatusOK, "compacted", "Compacted", done)
+	}
+	return err
 }
 
 // confirm shows what a bulk action would do, and pins the moment, so that no more than that is done.
 func (v visit) confirm(query url.Values) error {
 	if query.Get("as_of") == "" {
-		query.Set("as_of", admin.Now())
+		query.Set("as_of", search.Now())
 	}
 	return v.bulk(query, admin.Bulk{DryRun: true}, "confirm")
 }
 
 type bulkPage struct {
-	admin.Page
+	search.Page
 	*admin.BulkResult
-	Action string
+	Action event.Action
+	// From and To are the times that Since and Until stand for.
+	From, To time.Time
+	Rows     []row
 }
 
 func (v visit) bulk(query url.Values, b admin.Bulk, page string) (err error) {
-	action := query.Get("action")
+	action := event.Action(query.Get("action"))
 	query.Del("action")
-	if b.Page, err = admin.ParsePage(query); err != nil {
+	if b.Page, err = search.ParsePage(query); err != nil {
 		return err
 	}
-	result, err := admin.DecideAll(v.ctx, v.engine, event.Action(action), b)
+	result, err := admin.DecideAll(v.ctx, v.engine, action, b)
 	if err != nil {
 		return err
 	}
-	render(v, http.StatusOK, page, "Bulk "+action, bulkPage{b.Page, &result, action})
+	shown := bulkPage{Page: b.Page, BulkResult: &result, Action: action, Rows: v.rows(result.Sample)}
+	// ParsePage has checked both.
+	asOf, _ := b.Moment()
+	shown.From, shown.To, _ = b.Period(asOf)
+	render(v, http.StatusOK, page, "Bulk "+string(action), shown)
 	return nil
 }

@@ -65,15 +65,22 @@ func Serve(e *engine.Engine, w http.ResponseWriter, r *http.Request, user string
 		problem.Write(w, http.StatusMethodNotAllowed, "use GET or POST")
 	}
 	if err != nil {
-		status := admin.StatusOf(err)
-		render(v, status, "error", http.StatusText(status), err.Error())
+		status, says := admin.Explain(e.Log, err)
+		page := failure{Says: says}
+		if status == http.StatusConflict {
+			page.Event = r.URL.Query().Get("event")
+		}
+		render(v, status, "error", http.StatusText(status), page)
 	}
 }
+
+// failure is the error page. Event is one to go back to, or "".
+type failure struct{ Says, Event string }
 
 func (v visit) show() error {
 	query := v.r.URL.Query()
 	if query.Has("event") {
-		return v.event(query.Get("event"))
+		return v.event(query)
 	}
 	view := cmp.Or(query.Get("view"), "overview")
 	query.Del("view")
@@ -87,11 +94,11 @@ func (v visit) show() error {
 	case "confirm":
 		return v.confirm(query)
 	case "triage":
-		return v.triage()
+		return v.decisions(query)
 	case "cases":
 		return v.cases()
 	}
-	render(v, http.StatusNotFound, "error", "Not Found", "The console has no such page.")
+	render(v, http.StatusNotFound, "error", "Not Found", failure{Says: "The console has no such page."})
 	return nil
 }
 

@@ -1,8 +1,7 @@
 package console
 
 import (
-	"encoding/json"
-	"maps"
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
@@ -10,15 +9,11 @@ import (
 
 	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/search"
 	"github.com/hookguard/hookguard/retrypolicy"
-	"github.com/hookguard/hookguard/triage"
 )
 
-const (
-	pageSize   = 50
-	sampleSize = 5
-	maxShown   = 256 << 10
-)
+const pageSize = 50
 
 // row is an event as a page shows it.
 type row struct {
@@ -27,8 +22,8 @@ type row struct {
 	Doubt string
 }
 
-func (v visit) row(ev *event.Event) row {
-	r := row{View: ev.View()}
+func (v visit) row(ev event.View) row {
+	r := row{View: ev}
 	switch verdict := r.Verdict; {
 	case verdict == nil || v.engine.Judge == nil:
 	case verdict.Invalid:
@@ -39,139 +34,71 @@ func (v visit) row(ev *event.Event) row {
 	return r
 }
 
-func (v visit) rows(page admin.Page, limit int) (rows []row, next string, err error) {
-	if page.Limit == 0 {
-		page.Limit = limit
-	}
-	events, next, err := admin.List(v.ctx, v.engine, page)
+func (v visit) rows(events []event.View) (rows []row) {
 	for _, ev := range events {
 		rows = append(rows, v.row(ev))
 	}
-	return rows, next, err
+	return rows
+}
+
+func (v visit) rowsOf(events []*event.Event) []row { return v.rows(admin.Views(v.engine, events)) }
+
+// form is what a page's filter needs beyond its values.
+type form struct {
+	Routes []string
+	// Problem says what is wrong with those.
+	Problem string
+}
+
+// filterForm takes the error from reading a filter, which the page then shows beside what was typed.
+func (v visit) filterForm(problem error) (f form, status int, err error) {
+	f.Routes, err = v.engine.Monitor.RouteNames(v.ctx)
+	if problem == nil {
+		return f, http.StatusOK, err
+	}
+	status, f.Problem = admin.Explain(v.engine.Log, problem)
+	return f, status, err
 }
 
 type eventList struct {
-	admin.Page
+	search.Page
+	form
+	admin.EventList
 	Rows   []row
-	Next   string
-	Routes []string
 	States []event.State
 	Causes []retrypolicy.Cause
 }
 
 // Filtered reports whether the list leaves events out.
-func (l eventList) Filtered() bool { return l.Filter != admin.Filter{} }
+func (l eventList) Filtered() bool { return l.Filter != search.Filter{} }
 
 // Whole is the list from its first page on.
-func (l eventList) Whole() admin.Page { return admin.Page{Filter: l.Filter} }
+func (l eventList) Whole() search.Page { return search.Page{Filter: l.Filter} }
 
-func (v visit) events(query url.Values) (err error) {
-	list := eventList{States: event.States, Causes: event.Causes}
-	if list.Page, err = admin.ParsePage(query); err != nil {
-		return err
-	}
-	// The search box takes an id too.
-	if ev, err := admin.Get(v.ctx, v.engine, strings.TrimSpace(list.Key)); err == nil {
-		return v.redirect(url.Values{"event": {string(ev.ID)}})
-	}
-	if list.Routes, err = v.engine.Monitor.RouteNames(v.ctx); err != nil {
-		return err
-	}
-	if list.Rows, list.Next, err = v.rows(list.Page, pageSize); err != nil {
-		return err
-	}
-	render(v, http.StatusOK, "events", "Events", list)
-	return nil
-}
+// Searching reports whether a search has run out of time before it had a page.
+func (l eventList) Searching() bool { return l.Next != nil && len(l.Rows) < cmp.Or(l.Limit, pageSize) }
 
-type eventPage struct {
-	row
-	Body                              string
-	CanReplay, CanDiscard, CanApprove bool
-	Live                              bool
-}
+// Why says why nothing may have been found.
+func (l eventList) Why() string { return l.Filter.Hint() }
 
-func (v visit) event(id string) error {
-	ev, err := admin.Get(v.ctx, v.engine, id)
+func (v visit) events(query url.Values) error {
+	page, problem := search.ParsePage(query)
+	form, status, err := v.filterForm(problem)
 	if err != nil {
 		return err
 	}
-	can := func(action event.Action) bool {
-		return v.engine.Operator.Permit(ev, event.Decision{Action: action}, ev.State == event.Delivered) == nil
-	}
-	page := eventPage{
-		row: v.row(ev), CanReplay: can(event.Replay), CanDiscard: can(event.Discard), CanApprove: can(event.Approve),
-		Live: ev.State == event.Pending || ev.State == event.Delivering || ev.State == event.Triaging || ev.State == event.Gathered || ev.Busy(),
-	}
-	page.View = admin.Describe(v.ctx, v.engine, ev)
-	page.Body = page.Request.ReadableBody(maxShown)
-	render(v, http.StatusOK, "event", "Event "+string(ev.ID), page)
-	return nil
-}
-
-// group is the events of one route that wait for a person for one reason.
-type group struct {
-	admin.Page
-	Count int64
-	Rows  []row
-}
-
-func (v visit) review() error {
-	routes, err := v.engine.Monitor.RouteStats(v.ctx)
-	if err != nil {
-		return err
-	}
-	var groups []group
-	for _, r := range routes {
-		if held := r.States[event.Held]; held > 0 {
-			groups = append(groups, group{Page: admin.Page{Filter: admin.Filter{Route: r.Name, State: event.Held}}, Count: held})
-		}
-		for _, cause := range slices.Sorted(maps.Keys(r.Causes)) {
-			groups = append(groups, group{Page: admin.Page{Filter: admin.Filter{Route: r.Name, State: event.Dead, Cause: cause}}, Count: r.Causes[cause]})
-		}
-	}
-	slices.SortStableFunc(groups, func(a, b group) int { return int(b.Count - a.Count) })
-	for i := range groups {
-		if groups[i].Rows, _, err = v.rows(groups[i].Page, sampleSize); err != nil {
+	list := eventList{Page: page, form: form, States: search.States, Causes: event.Causes}
+	if problem == nil {
+		page.Limit = cmp.Or(page.Limit, pageSize)
+		if list.EventList, err = admin.List(v.ctx, v.engine, page); err != nil {
 			return err
 		}
 	}
-	render(v, http.StatusOK, "review", "Review", groups)
+	// The search box takes an id too.
+	if id, ok := event.ParseID(strings.TrimSpace(page.Key)); ok && len(list.Events) == 0 && slices.Contains(form.Routes, id.Route()) {
+		return v.redirect(url.Values{"event": {string(id)}})
+	}
+	list.Rows = v.rows(list.Events)
+	render(v, status, "events", "Events", list)
 	return nil
-}
-
-type triagePage struct {
-	admin.Accuracy
-	Recent []event.Review
-	Judged bool
-}
-
-func (v visit) triage() error {
-	reviews, err := admin.RecentReviews(v.ctx, v.engine)
-	if err != nil {
-		return err
-	}
-	render(v, http.StatusOK, "triage", "Decisions", triagePage{admin.ScoreReviews(reviews), reviews[:min(len(reviews), pageSize)], v.engine.Judge != nil})
-	return nil
-}
-
-func (v visit) cases() error {
-	reviews, err := admin.RecentReviews(v.ctx, v.engine)
-	if err != nil {
-		return err
-	}
-	v.w.Header().Set("Content-Type", "application/jsonl")
-	v.w.Header().Set("Content-Disposition", `attachment; filename="cases.jsonl"`)
-	for _, c := range admin.Cases(reviews) {
-		_ = json.NewEncoder(v.w).Encode(c) // fails only if the browser has left
-	}
-	return nil
-}
-
-func (v visit) remarks() admin.Remarks {
-	form := v.r.PostForm
-	return admin.Remarks{
-		Who: v.user, Category: triage.Category(form.Get("category")), Note: form.Get("note"),
-		Force: form.Has("force"), FromTop: form.Has("from_top") && form.Get("action") == string(event.Replay),
-	}
 }

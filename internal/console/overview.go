@@ -1,16 +1,27 @@
 package console
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/monitor"
+	"github.com/hookguard/hookguard/internal/search"
+	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 type overviewPage struct {
 	Routes     []routeCard
 	N8nTrouble string
+	// StoreDown is set if some routes could not be read, and StoreFailing if another call has just failed.
+	StoreDown    string
+	StoreFailing bool
+	Spooled      int64
 }
 
 type routeCard struct {
@@ -19,7 +30,18 @@ type routeCard struct {
 	Hour                                   monitor.Traffic
 	Peak                                   int64
 	Bars                                   []bar
+	// Troubles says what keeps senders' events out.
+	Troubles  []string
+	Unwell    bool
+	TopCauses []retrypolicy.Cause
+	TopErrors search.ErrorGroups
 }
+
+const (
+	topCount = 3
+	// topSample is how many of a route's newest dead letters its top errors come from.
+	topSample = 1000
+)
 
 // bar is one minute of a chart that is 10 units wide for each minute, and chartHeight high.
 type bar struct {
@@ -34,27 +56,52 @@ type bar struct {
 const chartHeight = 100
 
 func (v visit) overview() error {
-	routes, err := v.engine.Monitor.RouteStats(v.ctx)
-	if err != nil {
-		return err
+	routes, err := admin.Stats(v.ctx, v.engine)
+	page, status := overviewPage{N8nTrouble: v.engine.Runs.API.Trouble(), StoreFailing: v.engine.Monitor.StoreFailing()}, http.StatusOK
+	for _, count := range v.engine.Monitor.Spooled(v.ctx) {
+		page.Spooled += count
 	}
-	cards := make([]routeCard, len(routes))
-	for i, r := range routes {
-		series, err := v.engine.Monitor.Traffic(v.ctx, r.Name)
-		if err != nil {
-			return err
+	for _, r := range routes {
+		card, cardErr := v.card(r, page.StoreFailing)
+		if page.Routes, err = append(page.Routes, card), cmp.Or(err, cardErr); cardErr != nil {
+			break
 		}
-		cards[i] = routeCard{RouteStats: r, Dead: r.States[event.Dead], Held: r.States[event.Held], InFlight: r.States[event.Delivering]}
-		cards[i].Running, cards[i].Backlog = r.States[event.Running], r.Undelivered()-r.States[event.Running]
-		cards[i].draw(series[:])
 	}
-	render(v, http.StatusOK, "overview", "Overview", overviewPage{cards, v.engine.Runs.API.Trouble()})
+	if err != nil {
+		status, page.StoreDown = admin.Explain(v.engine.Log, err)
+	}
+	render(v, status, "overview", "Overview", page)
 	return nil
 }
 
+func (v visit) card(r monitor.RouteStats, storeFailing bool) (c routeCard, err error) {
+	c = routeCard{RouteStats: r, Dead: r.States[event.Dead], Held: r.States[event.Held], InFlight: r.States[event.Delivering]}
+	c.Running, c.Backlog = r.States[event.Running], r.Undelivered()-r.States[event.Running]
+	series := admin.Traffic(v.ctx, v.engine, r.Name)
+	c.Troubles = series.Recent().Describe()
+	c.draw(series[:])
+	for _, silence := range v.engine.Monitor.Silent(r.Name) {
+		c.Troubles = append(c.Troubles, "There has been "+silence)
+	}
+	if r.Spooled > 0 {
+		c.Troubles = append(c.Troubles, fmt.Sprint("Events in the spool, which the store has yet to take: ", r.Spooled))
+	}
+	if c.Unwell = storeFailing || len(c.Troubles) > 0 || c.Dead > 0; c.Dead == 0 {
+		return c, nil
+	}
+	c.TopCauses = slices.SortedFunc(maps.Keys(r.Causes), func(a, b retrypolicy.Cause) int {
+		return cmp.Or(cmp.Compare(r.Causes[b], r.Causes[a]), cmp.Compare(a, b))
+	})
+	c.TopErrors, err = v.engine.Finder.Errors(v.ctx, search.Filter{Route: r.Name}, topSample)
+	c.TopCauses, c.TopErrors.Groups = c.TopCauses[:min(len(c.TopCauses), topCount)], c.TopErrors.Groups[:min(len(c.TopErrors.Groups), topCount)]
+	return c, err
+}
+
 func (c *routeCard) draw(series []monitor.Traffic) {
-	for _, minute := range series {
-		c.Hour, c.Peak = c.Hour.Plus(minute), max(c.Peak, minute.Attempts, minute.Requests)
+	for i := range series {
+		minute := &series[i]
+		minute.Requests += minute.Unauthorized + minute.Invalid // which never became arrivals
+		c.Hour, c.Peak = c.Hour.Plus(*minute), max(c.Peak, minute.Attempts, minute.Requests)
 	}
 	scale := (chartHeight - 2) / float64(max(c.Peak, 1))
 	for i, minute := range series {

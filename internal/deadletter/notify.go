@@ -37,6 +37,9 @@ const (
 	alertTries = 3
 	alertRetry = 30 * time.Second
 
+	// maxKey is what an alert keeps of a key.
+	maxKey = 128
+
 	maxOnFailureBackoff = 10 * time.Minute
 	// maxOnFailureReply is how much of on_failure's answer is read to classify it.
 	maxOnFailureReply = 1 << 20
@@ -58,6 +61,13 @@ func (n *Notifier) Alert(r *route.Route, job store.Job) {
 		time.Sleep(time.Second)
 	}
 	ev.Progress.Alerted = true
+	if ev.Cause == event.CauseConflict {
+		// Now, while the history is likely to have the first event. Without it, people still have this body.
+		_ = n.Client.CallWithin(store.TimeoutFor(ev.Size), r.Name, func(ctx context.Context) (err error) {
+			ev.Progress.Comparison, err = Compare(ctx, n.Client, ev)
+			return err
+		})
+	}
 	if r.OnFailure == nil {
 		n.reschedule(r, ev, event.Never)
 	} else {
@@ -75,8 +85,8 @@ func (n *Notifier) alertFor(r *route.Route, ev *event.Event) alert.Alert {
 	a := alert.Alert{
 		Route: r.Name, Cause: string(ev.Cause), Title: "Route " + r.Name + ": " + why.what, Hint: why.hint,
 		Error: failure.Error, Verdict: p.Verdict, Tried: p.Tried,
-		EventID: string(ev.ID), Key: redact.Line(ev.Key), ExecutionID: p.Run.Fault.Execution, Workflow: p.Run.Fault.Workflow,
-		Replay: "caddy hookguard replay " + string(ev.ID), Link: consoleLink(n.ConsoleURL, "event="+string(ev.ID)),
+		EventID: string(ev.ID), Key: redact.CutMiddle(redact.Line(ev.Key), maxKey), ExecutionID: p.Run.Fault.Execution, Workflow: p.Run.Fault.Workflow,
+		Replay: "caddy hookguard replay " + string(ev.ID) + " --version " + ev.Version(), Link: consoleLink(n.ConsoleURL, "event="+string(ev.ID)),
 	}
 	if failure.Status != "" {
 		a.Error = "status " + failure.Status + ": " + a.Error
@@ -133,7 +143,7 @@ func callOnFailure(r *route.Route, ev *event.Event) error {
 	if r.OnFailure == nil {
 		return nil
 	}
-	body, err := json.Marshal(ev.View())
+	body, err := json.Marshal(r.View(ev))
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func (a Arrival) Event(r *route.Route) *event.Event {
 
 func (a Arrival) event(r *route.Route, id event.ID, now time.Time) *event.Event {
 	envelope := event.Envelope{
-		ReceivedAt: now, Key: a.Key, Fingerprint: a.Fingerprint, Sender: a.Sender, Path: a.Path, Request: a.Request,
+		ReceivedAt: now, Key: a.Key, Fingerprint: a.Fingerprint, Content: a.Content, Sender: a.Sender, Path: a.Path, Request: a.Request,
 		SecretFields: r.SecretFields,
 	}
 	ev := event.New(id, event.NewToken(), envelope, a.Body, a.Slot, a.Hold)
@@ -100,7 +100,7 @@ func (rc *Receiver) Accept(ctx context.Context, r *route.Route, a Arrival) (Answ
 	case main.conflict != nil:
 		return main.answer(), nil
 	case admitted.Holder != nil:
-		answer, err := rc.answerCopy(r, a, ev, admitted.Holder)
+		answer, err := rc.answerCopy(r, ev, admitted.Holder)
 		if maySpool(r, err) {
 			err = rc.spool(b[:1])
 			return main.answer(), err
@@ -152,7 +152,7 @@ func (rc *Receiver) AcceptSpooled(r *route.Route, ev *event.Event) error {
 		return err
 	}
 	holder := event.JoinID(r.Name, admitted.Holder.Serial)
-	if h := admitted.Holder; r.BestEffort || !h.Damaged && (h.Fingerprint == ev.Fingerprint || r.OnConflict == route.ConflictDuplicate) {
+	if h := admitted.Holder; r.BestEffort || !h.Damaged && (h.HasBodyOf(ev) || r.OnConflict == route.ConflictDuplicate) {
 		rc.Pool.Client.Log.Info("dropped a spooled event, as its copy is in the store", worker.About(ev, zap.String("copy", string(holder)))...)
 		return nil
 	}
@@ -204,6 +204,9 @@ func (rc *Receiver) admit(r *route.Route, a store.Admission, timeout time.Durati
 }
 
 func (rc *Receiver) noteStored(ev *event.Event, admitted store.Admitted) {
+	if admitted.Holder == nil && !admitted.Skipped && !ev.Progress.Transferred {
+		rc.Traffic.CountEvent(ev)
+	}
 	switch client := rc.Pool.Client; {
 	case admitted.Holder != nil, admitted.Started, admitted.Skipped:
 	case ev.State == event.Held:

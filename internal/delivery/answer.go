@@ -38,6 +38,10 @@ type Acknowledgement struct {
 // Counter is told of a route's traffic.
 type Counter interface {
 	CountRequest(route string)
+	// CountEvent is told of each new event that is stored or spooled.
+	CountEvent(ev *event.Event)
+	// CountRefusal gets the status of an error that hookguard answered with.
+	CountRefusal(route string, status int)
 	// CountAttempt gets the upstream's time, or 0 if the attempt didn't wait for the upstream.
 	CountAttempt(route string, delivered bool, took time.Duration)
 }

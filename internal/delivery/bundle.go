@@ -143,6 +143,8 @@ func (rc *Receiver) spool(b bundle) error {
 	for i, it := range b {
 		if it.admitted.Skipped = ids[i] == ""; ids[i] != "" && ids[i] != it.event.ID {
 			it.admitted.Holder = &event.Holder{Serial: ids[i].Serial()}
+		} else if !it.admitted.Skipped {
+			rc.Traffic.CountEvent(it.event)
 		}
 	}
 	rc.count(b)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
@@ -18,14 +17,14 @@ var ErrConflict = errors.New("this key was used before with another body")
 var ErrInFlight = errors.New("the first request with this key is still being processed")
 
 // answerCopy answers a request whose key another event holds.
-func (rc *Receiver) answerCopy(r *route.Route, a Arrival, ev *event.Event, holder *event.Holder) (Answer, error) {
+func (rc *Receiver) answerCopy(r *route.Route, ev *event.Event, holder *event.Holder) (Answer, error) {
 	answer := Answer{Result: Duplicate, ID: event.JoinID(r.Name, holder.Serial)}
 	if holder.Damaged {
 		// Dropping it could lose an event, and delivering it could repeat one, so a person decides.
 		return rc.keepConflict(r, ev, answer.ID, store.Timeout)
 	}
-	if a.Against(&holder.Fingerprint) == idempotency.Duplicate {
-		if holder.Sender == a.Sender {
+	if holder.HasBodyOf(ev) {
+		if holder.Sender == event.TagOf(ev.Sender) {
 			answer.Reply = holder.Reply
 		} else if holder.Reply != nil && !holder.Accepted() {
 			// An acknowledgement would pass a rejection off as accepted.

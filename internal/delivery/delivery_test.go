@@ -14,6 +14,8 @@ import (
 
 type uncounted struct{}
 
+func (uncounted) CountEvent(*event.Event)                  {}
+func (uncounted) CountRefusal(string, int)                 {}
 func (uncounted) CountRequest(string)                      {}
 func (uncounted) CountAttempt(string, bool, time.Duration) {}
 

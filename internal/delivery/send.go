@@ -70,7 +70,7 @@ func send(r *route.Route, ev *event.Event, senderWaits bool) Outcome {
 	}
 	switch {
 	case o.Class != retrypolicy.Delivered:
-		o.Problem = redact.Text(errorText(reply.Status, body), r.PrivateValues(ev)...)
+		o.Problem = redact.Text(errorText(reply.Status, body), r.PrivateValues(ev))
 	case reply.Status == http.StatusInternalServerError && !r.Classifier.SuccessStatus.Has(reply.Status):
 		// The classifier knows this error for that of a run that ended well, which the sender must not see as a failure.
 		ack, _ := json.Marshal(Acknowledgement{ID: ev.ID, Status: Delivered})
@@ -85,7 +85,7 @@ func noReply(r *route.Route, ev *event.Event, x upstream.Exchange) Outcome {
 		o.Class = retrypolicy.Unavailable
 	} else {
 		// The error for a malformed answer quotes it.
-		o.Problem = redact.Text(o.Problem, r.PrivateValues(ev)...)
+		o.Problem = redact.Text(o.Problem, r.PrivateValues(ev))
 	}
 	return o
 }

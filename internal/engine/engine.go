@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/internal/backup"
 	"github.com/hookguard/hookguard/internal/deadletter"
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
@@ -19,6 +20,7 @@ import (
 	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/search"
 	"github.com/hookguard/hookguard/internal/seen"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/move"
@@ -53,7 +55,11 @@ type Config struct {
 // Engine runs one configuration.
 type Engine struct {
 	Config
+	// Store is for people, and so is impatient.
 	Store    store.Store
+	Finder   *search.Finder
+	Eraser   operator.Eraser
+	Archiver backup.Archiver
 	Receiver *delivery.Receiver
 	Seen     seen.Keys
 	Operator *operator.Operator
@@ -83,7 +89,7 @@ func New(backends Backends, c Config) *Engine {
 		}
 	}
 	if backends.Former != nil {
-		e.moving = move.Begin(backends.Former.source, main.store.(store.Target))
+		e.moving = move.Begin(backends.Former.source, main.store)
 		e.Store = e.moving
 		e.duties = append(e.duties, func(ctx context.Context) { e.moving.Run(ctx, c.Routes, c.Log) })
 	}
@@ -97,7 +103,6 @@ func New(backends Backends, c Config) *Engine {
 	}
 	e.Monitor.Settings, _ = main.store.(store.Configurable)
 	e.Receiver = &delivery.Receiver{Pool: pool, Senders: &main.senders, Traffic: e.Monitor}
-	e.Operator = &operator.Operator{Client: client, Routes: c.Routes, CanResume: c.N8n != nil}
 	e.Seen = seen.Keys{Pool: pool}
 	e.duties = append(e.duties, alerts.Run, e.Monitor.Run)
 	e.addWorkers(pool, alerts, main)
@@ -107,7 +112,20 @@ func New(backends Backends, c Config) *Engine {
 	if c.Reminders != nil {
 		e.addReminders(client, alerts)
 	}
+	e.addPeople(alerts, backends)
 	return e
+}
+
+// addPeople comes last, since it puts a time limit on Store.
+func (e *Engine) addPeople(alerts *alert.Alerter, backends Backends) {
+	e.Archiver = backup.Archiver{Store: e.Store, Routes: e.Routes, Accept: e.Receiver.AcceptSpooled}
+	if backends.Spool != nil {
+		e.Archiver.Spool = backends.Spool.source.Source
+	}
+	e.Store = store.Impatient{Store: e.Store}
+	e.Finder = &search.Finder{Store: e.Store, RouteNames: e.Monitor.RouteNames}
+	e.Operator = &operator.Operator{Client: worker.NewClient(e.Store, &backends.Main.queues, e.Log, e.Metrics), Routes: e.Routes, CanResume: e.N8n != nil}
+	e.Eraser = operator.Eraser{Operator: e.Operator, Alerts: alerts}
 }
 
 func (e *Engine) addWorkers(pool *worker.Pool, alerts *alert.Alerter, main *Backend) {

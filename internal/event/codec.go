@@ -21,7 +21,7 @@ var ErrCorrupt = errors.New("a stored record is corrupt")
 func (e *Envelope) Encode() []byte {
 	r := &e.Request
 	w := make(writer, 0, 512).time(e.ReceivedAt).text(e.Key).digest(e.Fingerprint).digest(e.Sender).digest(e.Path)
-	return w.text(r.Method).text(r.Host).text(r.URI).text(r.Proto).text(r.RemoteAddr).flag(r.TLS).header(r.Header).texts(e.SecretFields).number(e.BodySum)
+	return w.text(r.Method).text(r.Host).text(r.URI).text(r.Proto).text(r.RemoteAddr).flag(r.TLS).header(r.Header).texts(e.SecretFields).number(e.BodySum).digest(e.Content)
 }
 
 // DecodeEnvelope reads what Envelope.Encode wrote.
@@ -35,8 +35,12 @@ func DecodeEnvelope(data string) (Envelope, error) {
 		},
 		SecretFields: r.texts(),
 	}
-	if r.data != "" { // earlier releases wrote none
+	// Earlier releases end before either.
+	if r.data != "" {
 		e.BodySum = r.number()
+	}
+	if r.data != "" {
+		e.Content = r.digest()
 	}
 	return e, r.err
 }
@@ -60,15 +64,18 @@ func DecodeStatus(data string) (Status, error) {
 	return s, r.err
 }
 
-// HolderDeliveredAt is the offset, from 0, of the flag Delivered in a holder's stored form.
-const HolderDeliveredAt = SerialLen + 2*len(idempotency.Digest{})
+// The offsets, from 0, of Content and of the flag Delivered in a holder's stored form.
+const (
+	HolderDeliveredAt = SerialLen + 2*len(idempotency.Digest{})
+	HolderContentAt   = HolderDeliveredAt - len(Tag{})
+)
 
 // holderRunning takes the place of that flag in the holder of a running event. Any reader of the flag takes it for unset.
 const holderRunning = 2
 
 // Encode returns the holder's stored form, which starts with its serial.
 func (h Holder) Encode() []byte {
-	w := append(make(writer, 0, 128), h.Serial...).digest(h.Fingerprint).digest(h.Sender).flag(h.Delivered).flag(h.Reply != nil)
+	w := append(make(writer, 0, 128), h.Serial...).digest(h.Fingerprint).tag(h.Sender).tag(h.Content).flag(h.Delivered).flag(h.Reply != nil)
 	if h.Running {
 		w[len(w)-2] = holderRunning
 	}
@@ -81,7 +88,7 @@ func (h Holder) Encode() []byte {
 // DecodeHolder reads what Holder.Encode wrote.
 func DecodeHolder(data string) *Holder {
 	r := reader{data: data}
-	h := &Holder{Serial: r.take(SerialLen), Fingerprint: r.digest(), Sender: r.digest(), Delivered: r.flag()}
+	h := &Holder{Serial: r.take(SerialLen), Fingerprint: r.digest(), Sender: r.tag(), Content: r.tag(), Delivered: r.flag()}
 	switch {
 	case !ValidSerial(h.Serial):
 		return &Holder{Serial: FirstSerial(time.Time{}), Damaged: true}
@@ -105,6 +112,7 @@ type writer []byte
 func (w writer) number(n int64) writer              { return binary.AppendUvarint(w, uint64(n)) }
 func (w writer) text(s string) writer               { return append(w.number(int64(len(s))), s...) }
 func (w writer) digest(d idempotency.Digest) writer { return append(w, d[:]...) }
+func (w writer) tag(t Tag) writer                   { return append(w, t[:]...) }
 
 func (w writer) flag(set bool) writer {
 	if set {
@@ -167,6 +175,11 @@ func (r *reader) flag() bool   { return r.number() == 1 }
 func (r *reader) digest() (d idempotency.Digest) {
 	copy(d[:], r.take(int64(len(d))))
 	return d
+}
+
+func (r *reader) tag() (t Tag) {
+	copy(t[:], r.take(int64(len(t))))
+	return t
 }
 
 func (r *reader) time() time.Time {

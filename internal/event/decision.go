@@ -1,8 +1,13 @@
 package event
 
 import (
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/retrypolicy"
 	"github.com/hookguard/hookguard/triage"
 )
@@ -15,7 +20,14 @@ const (
 	Replay  Action = "replay"
 	Discard Action = "discard"
 	Approve Action = "approve"
+	Erase   Action = "erase"
 )
+
+// Actions lists every action.
+var Actions = []Action{Replay, Discard, Approve, Erase}
+
+// Done returns the action's past participle.
+func (a Action) Done() string { return strings.TrimSuffix(string(a), "e") + "ed" }
 
 // Decision is a person's action on an event.
 type Decision struct {
@@ -27,6 +39,34 @@ type Decision struct {
 	Note     string          `json:"note,omitzero"`
 	// FromTop has a replay send the event again, whatever n8n has of its run.
 	FromTop bool `json:"from_top,omitzero"`
+	// Version is the event's when it was decided on.
+	Version string `json:"version,omitzero"`
+}
+
+// Repeats reports whether d asks for what an earlier decision has done.
+func (d Decision) Repeats(earlier Decision) bool {
+	return d.Version == earlier.Version && d.Action == earlier.Action && d.FromTop == earlier.FromTop
+}
+
+// Version changes with all that bears on a decision: the event's state, its attempts and the decisions before.
+// Unlike its token, it stays while a dead letter's alert and on_failure are worked on.
+func (e *Event) Version() string {
+	sum := idempotency.Sum(string(e.ID), string(e.State), string(e.Cause), e.Progress.LastAction, strconv.Itoa(e.AttemptCount))
+	return hex.EncodeToString(sum[:5])
+}
+
+// Decisions returns those that the event keeps, oldest first.
+func (p *Progress) Decisions() []Decision {
+	if p.Decision == nil {
+		return nil
+	}
+	return append(slices.Clip(p.Earlier), *p.Decision)
+}
+
+func (p *Progress) noteDecision(d Decision) {
+	if p.Earlier, p.Decision = p.Decisions(), &d; len(p.Earlier) >= MaxAttempts {
+		p.Earlier = slices.Delete(p.Earlier, 1, 2)
+	}
 }
 
 // Review is a decision beside what triage had suggested. It outlives its event.
@@ -34,6 +74,7 @@ type Review struct {
 	// Serial orders a route's reviews by time.
 	Serial  string            `json:"serial"`
 	EventID ID                `json:"event_id"`
+	Key     string            `json:"key,omitzero"`
 	Cause   retrypolicy.Cause `json:"cause,omitzero"`
 	Verdict *triage.Verdict   `json:"verdict,omitzero"`
 	Failure triage.Failure    `json:"failure,omitzero"`

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/readable"
 	"github.com/hookguard/hookguard/retrypolicy"
 	"github.com/hookguard/hookguard/triage"
 )
@@ -68,13 +69,17 @@ type Event struct {
 	Progress Progress
 	// Damage is what the store could not read of the event. It is found on reading.
 	Damage Damage
+	// Ended is set only in an event that is Remembered.
+	Ended time.Time
 }
 
-// Envelope is the part of an event that never changes, less its body.
+// Envelope is the part of an event that only erasure changes, less its body.
 type Envelope struct {
 	ReceivedAt  time.Time
 	Key         string
 	Fingerprint idempotency.Digest
+	// Content is zero in an event that an earlier release stored.
+	Content idempotency.Digest
 	// Sender tells who may read the stored reply.
 	Sender idempotency.Digest
 	// Path is the digest of the normalised path.
@@ -137,8 +142,14 @@ type Progress struct {
 	// ConflictsWith is the event that held this one's key when it came.
 	ConflictsWith ID `json:"conflicts_with,omitzero"`
 	// ContestedKey is that key's hash.
-	ContestedKey []byte    `json:"contested_slot,omitzero"`
-	Decision     *Decision `json:"decision,omitzero"`
+	ContestedKey []byte `json:"contested_slot,omitzero"`
+	// Comparison is with that event's body, which may leave the history before a person looks.
+	Comparison *readable.Comparison `json:"comparison,omitzero"`
+	// Decision is the newest. Earlier has the first and those that led up to it, up to MaxAttempts.
+	Decision *Decision  `json:"decision,omitzero"`
+	Earlier  []Decision `json:"earlier_decisions,omitzero"`
+	// Erased is set once a person has removed the event's content.
+	Erased bool `json:"erased,omitzero"`
 	// SpooledKey is the key's hash while the event is in the spool, which files it under its ConflictHash.
 	SpooledKey []byte `json:"spooled_key,omitzero"`
 	// DiedAt is when the event last became a dead letter, if not on arrival.

@@ -17,7 +17,8 @@ type Reply struct {
 type Holder struct {
 	Serial      string
 	Fingerprint idempotency.Digest
-	Sender      idempotency.Digest
+	// Earlier releases store the sender's whole digest in the place of these two, so their Content matches no body.
+	Sender, Content Tag
 
 	Delivered bool
 	// Running means that the upstream has accepted the event, whose run may yet fail.
@@ -28,13 +29,27 @@ type Holder struct {
 	Damaged bool
 }
 
+// Tag is the first half of a digest.
+type Tag [8]byte
+
+// TagOf shortens a digest.
+func TagOf(d idempotency.Digest) Tag { return Tag(d[:len(Tag{})]) }
+
+// HasBodyOf reports whether the event is a copy of the holder's, and no conflict. admit_all.lua follows it.
+func (h Holder) HasBodyOf(e *Event) bool {
+	return h.Fingerprint == e.Fingerprint || h.Content != Tag{} && h.Content == TagOf(e.Content)
+}
+
 // Accepted reports whether the upstream has answered the event with a success.
 func (h Holder) Accepted() bool { return h.Delivered || h.Running }
 
 // Holder returns what the event's key should remember of it.
 func (e *Event) Holder(reply *Reply) Holder {
+	if e.Progress.Erased {
+		reply = nil // an attempt that lost its lease may report long after
+	}
 	return Holder{
-		Serial: e.ID.Serial(), Fingerprint: e.Fingerprint, Sender: e.Sender,
+		Serial: e.ID.Serial(), Fingerprint: e.Fingerprint, Sender: TagOf(e.Sender), Content: TagOf(e.Content),
 		Delivered: e.State == Delivered, Running: e.State == Running, Reply: reply,
 	}
 }

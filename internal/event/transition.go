@@ -34,6 +34,7 @@ const (
 	approve    step = "approve"
 	discard    step = "discard"
 	abandon    step = "abandon"
+	erase      step = "erase"
 	spool      step = "spool"
 	park       step = "park"
 )
@@ -69,6 +70,7 @@ var transitions = map[step]struct {
 	approve: {[]State{Held}, Pending},
 	discard: {[]State{Dead, Held}, Discarded},
 	abandon: {unfinished, Discarded},
+	erase:   {[]State{Held, Pending, Triaging, Dead}, Discarded},
 
 	spool: {[]State{Pending, Held}, Pending},
 	park:  {States, Held},
@@ -106,6 +108,8 @@ type Transition struct {
 	Key   KeyAction
 	// Released means that the event may not have held its key before the step.
 	Released bool
+	// NewRequest means that the event's envelope, body and size replace the stored ones.
+	NewRequest bool
 	// Err is set if the event's state does not allow the step. No store takes such a transition.
 	Err error
 }
@@ -157,6 +161,14 @@ func (t Transition) holdIfUnapproved() Transition {
 	held := take(*t.Event, hold, Never)
 	held.Key, held.Released = t.Key, t.Released
 	return held
+}
+
+// Update stores the progress of an event that no worker has in hand, and keeps its schedule.
+func Update(e Event) Transition {
+	if e.Due.IsZero() {
+		return Reschedule(e, Never)
+	}
+	return Reschedule(e, max(time.Until(e.Due), 0))
 }
 
 // Reschedule stores the event's progress as it now is, and sets when its next task is due.

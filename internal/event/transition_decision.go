@@ -1,18 +1,30 @@
 package event
 
-import "github.com/hookguard/hookguard/retrypolicy"
+import (
+	"slices"
+
+	"github.com/hookguard/hookguard/retrypolicy"
+)
 
 // The transitions here are people's decisions.
 
-var actionSteps = map[Action]step{Replay: replay, Approve: approve, Discard: discard}
+var actionSteps = map[Action]step{Replay: replay, Approve: approve, Discard: discard, Erase: erase}
 
 // Allows reports whether a person may take the action on an event in this state.
-func (s State) Allows(action Action) bool { return s.allows(actionSteps[action]) }
+func (s State) Allows(action Action) bool {
+	return s.allows(actionSteps[action]) || action == Erase && s.Finished()
+}
 
 // Decide applies a person's action. A replay or an approval starts a fresh round of attempts.
 func Decide(e Event, d Decision) Transition {
+	if d.Action == Erase {
+		return eraseContent(e, d)
+	}
 	p := &e.Progress
-	p.Decision = &d
+	p.noteDecision(d)
+	if d.Action != Replay || !p.NeedsApproval {
+		p.Comparison = nil // it quotes another event, and no person needs it any more
+	}
 	if d.Action == Discard {
 		return take(e, discard, Never)
 	}
@@ -29,6 +41,29 @@ func Decide(e Event, d Decision) Transition {
 
 // Abandon discards an event whose route is no longer configured, in whatever state it was left.
 func Abandon(e Event, d Decision) Transition {
-	e.Progress.Decision = &d
+	e.Progress.noteDecision(d)
+	e.Progress.Comparison = nil
 	return take(e, abandon, Never)
+}
+
+// eraseContent leaves what became of the event, and nothing that its sender or its upstream said.
+func eraseContent(e Event, d Decision) Transition {
+	e.Request, e.SecretFields, e.Body, e.BodySum, e.Size, e.Damage = Request{}, nil, []byte{}, bodySum(nil), 0, 0
+	p := &e.Progress
+	p.noteDecision(d)
+	p.Erased, p.Comparison, p.Links.Group, p.Run.Fault.Error, p.Tried = true, nil, "", "", ""
+	p.Attempts = slices.Clone(p.Attempts)
+	for i := range p.Attempts {
+		p.Attempts[i].Error, p.Attempts[i].RequestID = "", ""
+	}
+	if p.Verdict != nil {
+		p.Verdict = new(*p.Verdict)
+		p.Verdict.Reason = ""
+	}
+	t := Reschedule(e, Never).withKey(IgnoreKey)
+	if !e.State.Finished() {
+		t = take(e, erase, Never)
+	}
+	t.NewRequest = true
+	return t
 }

@@ -1,14 +1,12 @@
 package event
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
 	"unicode/utf8"
 
-	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/readable"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/retrypolicy"
 	"github.com/hookguard/hookguard/triage"
@@ -34,6 +32,16 @@ type View struct {
 	Reports       []ID              `json:"reports,omitzero"`
 	ReportOn      ID                `json:"report_on,omitzero"`
 	Request       RequestView       `json:"request"`
+	// Version is for an action to carry, so that it applies only to the event as it is shown here.
+	Version    string     `json:"version"`
+	Decisions  []Decision `json:"decisions,omitzero"`
+	ErrorGroup string     `json:"error_group,omitzero"`
+	// BodyGone marks an event that was Erased, or that has left the history and then has EndedAt.
+	BodyGone bool      `json:"body_gone,omitzero"`
+	Erased   bool      `json:"erased,omitzero"`
+	EndedAt  time.Time `json:"ended_at,omitzero"`
+	// Comparison comes with a conflict's body.
+	Comparison *readable.Comparison `json:"comparison,omitzero"`
 	// Waiting marks a running event whose execution waits.
 	Waiting bool `json:"waiting,omitzero"`
 	Links
@@ -46,6 +54,12 @@ type View struct {
 	// Behind is the first event in the line of this one's group, and Why says what this one waits for, in words.
 	Behind ID     `json:"behind,omitzero"`
 	Why    string `json:"why,omitzero"`
+	// Warning is what a person should know before an approval or a replay. Conflicts are the unfinished events that came with this one's key.
+	Warning   string     `json:"warning,omitzero"`
+	Conflicts []ID       `json:"conflicts,omitzero"`
+	Reply     *ReplyView `json:"reply,omitzero"`
+	// Repeated marks the answer to an action that had been taken already.
+	Repeated bool `json:"repeated,omitzero"`
 }
 
 // Awaited is what a pending event waits for.
@@ -81,37 +95,50 @@ func (v View) Title() string {
 
 // RequestView is a request with its credentials masked.
 type RequestView struct {
-	Method     string      `json:"method"`
-	Host       string      `json:"host"`
-	URI        string      `json:"uri"`
-	RemoteAddr string      `json:"remote_addr"`
-	Headers    http.Header `json:"headers"`
+	Method     string `json:"method"`
+	Host       string `json:"host"`
+	URI        string `json:"uri"`
+	RemoteAddr string `json:"remote_addr"`
+	Payload
+}
+
+// Payload is a masked header, and a body.
+type Payload struct {
+	Headers http.Header `json:"headers"`
 	// A body is in Body if it is UTF-8, and otherwise in BodyBase64.
 	Body       string `json:"body,omitzero"`
 	BodyBase64 []byte `json:"body_base64,omitzero"`
 }
 
-// ReadableBody returns the body for people: decompressed, with JSON indented, and cut to limit bytes.
-func (r RequestView) ReadableBody(limit int) string {
-	body := append([]byte(r.Body), r.BodyBase64...)
-	if plain, err := idempotency.Decompress(r.Headers.Get("Content-Encoding"), body, int64(limit)); err == nil {
-		body = plain
-	}
-	if !utf8.Valid(body) {
-		return fmt.Sprintf("(%d bytes that are not text)", len(body))
-	}
-	// Indenting grows with the square of the depth.
-	const maxContainers = 2000
-	var indented bytes.Buffer
-	if len(body) <= limit && bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) < maxContainers && json.Indent(&indented, body, "", "  ") == nil {
-		body = indented.Bytes()
-	}
-	return redact.Visible(redact.Cut(string(body), limit))
+// Bytes returns the body as it came.
+func (p Payload) Bytes() []byte { return append([]byte(p.Body), p.BodyBase64...) }
+
+// Readable returns the start of the body, for people.
+func (p Payload) Readable(limit int) readable.Excerpt {
+	return readable.Show(p.Headers, p.Bytes(), limit)
 }
 
-// View returns the event with its credentials masked.
-func (e *Event) View() View {
-	r := e.Request
+func payloadOf(shown http.Header, body []byte) Payload {
+	if utf8.Valid(body) {
+		return Payload{Headers: shown, Body: string(body)}
+	}
+	return Payload{Headers: shown, BodyBase64: body}
+}
+
+// ReplyView is the upstream's answer, as the event's key keeps it for copies.
+type ReplyView struct {
+	Status int `json:"status"`
+	Payload
+}
+
+// View returns the reply with its header masked.
+func (r *Reply) View(revealed []string) *ReplyView {
+	return &ReplyView{Status: r.Status, Payload: payloadOf(redact.Fields{Harmless: revealed}.Header(r.Header), r.Body)}
+}
+
+// View masks the headers and query parameters that are neither known to be harmless, nor named in revealed.
+func (e *Event) View(revealed []string) View {
+	r, fields := e.Request, redact.Fields{Secret: e.SecretFields, Harmless: revealed}
 	v := View{
 		ID: e.ID, Route: e.ID.Route(), Key: e.Key, State: e.State, Cause: e.Cause,
 		ConflictsWith: e.Progress.ConflictsWith, Damaged: e.Damage.Parts(), Superseded: e.Superseded, ReceivedAt: e.ReceivedAt,
@@ -119,7 +146,7 @@ func (e *Event) View() View {
 		Decision: e.Progress.Decision, Tried: e.Progress.Tried, N8n: e.Progress.Run.Fault, Reports: e.Progress.Reports, ReportOn: e.Progress.ReportOn,
 		Request: RequestView{
 			Method: r.Method, Host: r.Host, RemoteAddr: r.RemoteAddr,
-			URI: redact.URI(r.URI, e.SecretFields), Headers: redact.Header(r.Header, e.SecretFields),
+			URI: fields.URI(r.URI), Payload: payloadOf(fields.Header(r.Header), e.Body),
 		},
 	}
 	v.Waiting = e.State == Running && !e.Busy()
@@ -127,10 +154,10 @@ func (e *Event) View() View {
 	if e.State == Pending && e.Waits == NoObstacle {
 		v.NextAttemptAt = e.Due
 	}
-	if utf8.Valid(e.Body) {
-		v.Request.Body = string(e.Body)
-	} else {
-		v.Request.BodyBase64 = e.Body
+	v.Version, v.Decisions, v.ErrorGroup = e.Version(), e.Progress.Decisions(), e.ErrorGroup()
+	v.BodyGone, v.Erased, v.EndedAt = e.BodyGone(), e.Progress.Erased, e.Ended
+	if e.Body != nil {
+		v.Comparison = e.Progress.Comparison
 	}
 	return v
 }

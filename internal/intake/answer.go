@@ -70,7 +70,8 @@ func (h *Handler) answer(w http.ResponseWriter, a delivery.Answer) {
 	_, _ = w.Write(a.Reply.Body) // fails only if the sender has left
 }
 
-func (h *Handler) fail(w http.ResponseWriter, err error) {
+// fail returns the status that stands for the error, whatever a provider is told.
+func (h *Handler) fail(w http.ResponseWriter, err error) (status int) {
 	if invalid, ok := errors.AsType[*Error](err); ok {
 		result := resultInvalid
 		if invalid.Status == http.StatusUnauthorized || invalid.Status == http.StatusForbidden {
@@ -78,20 +79,21 @@ func (h *Handler) fail(w http.ResponseWriter, err error) {
 		}
 		h.mark(w, result)
 		problem.Write(w, invalid.Status, invalid.Detail)
-		return
+		return invalid.Status
 	}
 	if errors.Is(err, delivery.ErrConflict) {
 		h.mark(w, string(delivery.Conflict))
 		problem.Write(w, http.StatusUnprocessableEntity, err.Error())
-		return
+		return http.StatusUnprocessableEntity
 	}
 	if errors.Is(err, delivery.ErrInFlight) {
 		h.mark(w, string(delivery.Duplicate))
 		w.Header().Set("Retry-After", "1")
 		problem.Write(w, http.StatusConflict, err.Error())
-		return
+		return http.StatusConflict
 	}
 	h.Refuse(w, err)
+	return http.StatusServiceUnavailable
 }
 
 func (h *Handler) preset() *provider.Preset {

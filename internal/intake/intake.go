@@ -97,7 +97,7 @@ func (h *Handler) Serve(receiver *delivery.Receiver, w http.ResponseWriter, r *h
 	}
 	answered, err := h.serve(receiver, w, r, origin)
 	if err != nil {
-		h.fail(w, h.unverified(err))
+		receiver.Traffic.CountRefusal(h.Route.Name, h.fail(w, h.unverified(err)))
 	}
 	return answered || err != nil
 }

@@ -46,8 +46,8 @@ func (h *Handler) group(o Outlet, a *delivery.Arrival, r *http.Request) {
 	}
 	for i, part := range o.GroupBy {
 		names, shown[i] = append(names, part.String(), values[i]), values[i]
-		if source, name, _ := strings.Cut(part.String(), ":"); source == "header" || source == "query" {
-			shown[i] = redact.Header(http.Header{name: {values[i]}}, o.Route.SecretFields)[name][0]
+		if source, name, _ := strings.Cut(part.String(), ":"); (source == "header" || source == "query") && (redact.Fields{Secret: o.Route.SecretFields}).IsSecret(name) {
+			shown[i] = redact.Mask
 		}
 	}
 	a.Turn.Group, a.Links.Group = idempotency.Sum(names...), redact.Cut(strings.Join(shown, "|"), maxGroupName)

@@ -91,7 +91,7 @@ func (h *Handler) acceptParts(receiver *delivery.Receiver, whole request, parts 
 		}
 		// What stands around an element can differ when it comes again in another batch.
 		element, _ := idempotency.Reader{Volatile: volatile, MaxBody: keys.MaxBody}.Identify(keyed, part.Element) // it is valid JSON
-		identity.Fingerprint = element.Fingerprint
+		identity.Fingerprint, identity.Content = element.Fingerprint, element.Content
 		a := delivery.Arrival{Identity: identity, Request: stored, Links: event.Links{Part: event.Part{Number: i + 1, Count: len(parts)}}}
 		a.Request.Header = header.Clone()
 		a.Request.Header.Set(delivery.HeaderPart, number)

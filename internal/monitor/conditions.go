@@ -29,7 +29,8 @@ func DefaultThresholds() Thresholds {
 }
 
 const (
-	recentMinutes = 5
+	// RecentMinutes is how much traffic a condition is judged by.
+	RecentMinutes = 5
 	minAttempts   = 20
 	// retellAfter is how long this process trusts that the outbox still has what it last said of a condition.
 	retellAfter = time.Minute
@@ -41,7 +42,7 @@ type conditions struct {
 	states map[conditionName]*condition
 }
 
-type conditionName struct{ route, cause string }
+type conditionName struct{ route, path, cause string }
 
 type condition struct {
 	since  time.Time
@@ -54,7 +55,7 @@ type condition struct {
 func (cs *conditions) observe(a alert.Alert, holds bool, lasting time.Duration, log *zap.Logger, tell func() bool) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	name := conditionName{a.Route, a.Cause}
+	name := conditionName{a.Route, a.Path, a.Cause}
 	if cs.states == nil {
 		cs.states = map[conditionName]*condition{}
 	}
@@ -120,26 +121,34 @@ const causeStuck = "stuck"
 
 // finding is whether one condition holds on a route, and what its alert says.
 type finding struct {
+	routeFinding
+	// path is "" unless it is about one.
+	path string
+}
+
+type routeFinding struct {
 	holds             bool
 	cause, what, hint string
 }
 
 func (m *Monitor) checkRoutes(routes []RouteStats) {
-	recent := make([]Traffic, len(routes))
+	findings := make([][]finding, len(routes))
 	var reads sync.WaitGroup
 	for i, r := range routes {
-		reads.Go(func() { recent[i] = m.recentTraffic(r.Name) })
+		reads.Go(func() {
+			findings[i] = append(m.findings(r, m.recentTraffic(r.Name)), m.silences(m.Routes.OrDefault(r.Name))...)
+		})
 	}
 	reads.Wait()
 
 	// After one failure the rest of the round leaves the store's outbox alone, as each try could take seconds.
 	outboxWorks := true
 	for i, r := range routes {
-		for _, f := range m.findings(r, recent[i]) {
-			a := alert.Alert{Route: r.Name, Cause: f.cause, Title: "Route " + r.Name + ": " + f.what, Hint: f.hint, Link: m.ConsoleURL}
+		for _, f := range findings[i] {
+			a := alert.Alert{Route: r.Name, Path: f.path, Cause: f.cause, Title: "Route " + r.Name + ": " + f.what, Hint: f.hint, Link: m.ConsoleURL}
 			lasting := m.Thresholds.For
-			if f.cause == causeStuck {
-				lasting = 0 // it has lasted for stuck_after
+			if f.cause == causeStuck || f.cause == causeSilent {
+				lasting = 0 // it has lasted for stuck_after, or for the time of its expect
 			}
 			f.holds = f.holds && !m.Routes.OrDefault(r.Name).BestEffort
 			m.Memory.conditions.observe(a, f.holds, lasting, m.Client.Log, func() bool {
@@ -154,10 +163,10 @@ func (m *Monitor) checkRoutes(routes []RouteStats) {
 	}
 }
 
-func (m *Monitor) findings(r RouteStats, recent Traffic) []finding {
+func (m *Monitor) findings(r RouteStats, recent Traffic) (all []finding) {
 	limits, busy, dead := m.Thresholds, recent.Attempts >= minAttempts, r.States[event.Dead]
 	paths := r.PathTotals()
-	return []finding{
+	for _, f := range []routeFinding{
 		{r.BreakerOpen, "breaker_open", "the breaker is open",
 			fmt.Sprintf("The upstream is down or overloaded. %d events are stored and waiting.", r.Undelivered()-r.States[event.Running])},
 		{!r.BreakerOpen && paths.Open > 0, "path_breaker_open", "a path's breaker is open",
@@ -167,12 +176,15 @@ func (m *Monitor) findings(r RouteStats, recent Traffic) []finding {
 		{r.Stranded() > 0, "route_not_configured", "it has events, and is no longer configured",
 			fmt.Sprintf("Configure it again, or discard its %d events.", r.Stranded())},
 		{busy && float64(recent.Failures) >= limits.ErrorRate*float64(recent.Attempts), "error_rate", "too many attempts fail",
-			fmt.Sprintf("%d of %d in the last %d minutes.", recent.Failures, recent.Attempts, recentMinutes)},
+			fmt.Sprintf("%d of %d in the last %d minutes.", recent.Failures, recent.Attempts, RecentMinutes)},
 		{busy && recent.Slow*20 > recent.Attempts, "latency", "the upstream is slow",
-			fmt.Sprintf("%d of %d attempts in the last %d minutes took over %s.", recent.Slow, recent.Attempts, recentMinutes, limits.Latency)},
+			fmt.Sprintf("%d of %d attempts in the last %d minutes took over %s.", recent.Slow, recent.Attempts, RecentMinutes, limits.Latency)},
 		{r.Configured && r.OldestDue > limits.BacklogAge, "backlog_age", "the backlog is old",
 			fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency or max_running.", r.OldestDue.Round(time.Second))},
 		{r.Stuck != "", causeStuck, "a run is stuck",
 			fmt.Sprintf("Event %s has been running for over %s. Check n8n and its workers. To end it, stop the execution that the event names.", r.Stuck, m.Routes.OrDefault(r.Name).StuckAfter)},
+	} {
+		all = append(all, finding{routeFinding: f})
 	}
+	return all
 }

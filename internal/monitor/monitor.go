@@ -20,6 +20,7 @@ import (
 type Memory struct {
 	traffic    tally
 	conditions conditions
+	arrivals   arrivals
 }
 
 // Spool counts the events that wait outside the store, by route.

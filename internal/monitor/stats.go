@@ -35,9 +35,17 @@ func (r RouteStats) Stranded() int64 {
 	return r.Undelivered() + r.States[event.Dead]
 }
 
+// LongestWait is the age of the oldest event that is neither finished nor dead.
+func (r RouteStats) LongestWait() time.Duration {
+	if r.Oldest == "" {
+		return 0
+	}
+	return max(time.Since(event.JoinID(r.Name, r.Oldest).Time()), 0)
+}
+
 // RouteNames lists the routes that are configured or that the store knows.
 func (m *Monitor) RouteNames(ctx context.Context) ([]string, error) {
-	stored, err := m.Client.Routes(ctx)
+	stored, err := store.Impatient{Store: m.Client}.Routes(ctx)
 	return union(stored, maps.Keys(m.Routes)), err
 }
 

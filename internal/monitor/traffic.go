@@ -2,7 +2,9 @@ package monitor
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"net/http"
 	"sync"
 	"time"
 
@@ -17,11 +19,43 @@ type Traffic struct {
 	// Failures are the attempts that did not deliver, and Slow those past Thresholds.Latency.
 	Failures int64 `json:"failures,omitzero"`
 	Slow     int64 `json:"slow,omitzero"`
+	Refusals
+}
+
+// Refusals counts the requests that senders got an error for, by their Hookguard-Status.
+type Refusals struct {
+	Refused      int64 `json:"refused,omitzero"`
+	Unauthorized int64 `json:"unauthorized,omitzero"`
+	Invalid      int64 `json:"invalid,omitzero"`
+}
+
+// Describe says in words what senders got.
+func (r Refusals) Describe() (lines []string) {
+	for _, kind := range []struct {
+		count int64
+		says  string
+	}{
+		{r.Refused, "refused, as the store was failing or the route was full"},
+		{r.Unauthorized, "unauthorized, for their signature or their address"},
+		{r.Invalid, "invalid, for their size, their method or their key"},
+	} {
+		if kind.count > 0 {
+			lines = append(lines, fmt.Sprintf("Requests in the last %d minutes that were %s: %d", RecentMinutes, kind.says, kind.count))
+		}
+	}
+	return lines
+}
+
+func (t Traffic) combine(u Traffic, by func(a, b int64) int64) Traffic {
+	return Traffic{
+		by(t.Requests, u.Requests), by(t.Attempts, u.Attempts), by(t.Failures, u.Failures), by(t.Slow, u.Slow),
+		Refusals{by(t.Refused, u.Refused), by(t.Unauthorized, u.Unauthorized), by(t.Invalid, u.Invalid)},
+	}
 }
 
 // Plus returns the sum of two counts.
 func (t Traffic) Plus(u Traffic) Traffic {
-	return Traffic{t.Requests + u.Requests, t.Attempts + u.Attempts, t.Failures + u.Failures, t.Slow + u.Slow}
+	return t.combine(u, func(a, b int64) int64 { return a + b })
 }
 
 // TrafficMinutes is how far back traffic is kept.
@@ -29,6 +63,14 @@ const TrafficMinutes = 60
 
 // Series is a route's counts for each minute, up to and with the present one.
 type Series [TrafficMinutes]Traffic
+
+// Recent sums the last RecentMinutes.
+func (s *Series) Recent() (recent Traffic) {
+	for _, minute := range s[TrafficMinutes-RecentMinutes:] {
+		recent = recent.Plus(minute)
+	}
+	return recent
+}
 
 // byMinute is a route's traffic as it is stored, by Unix minute.
 type byMinute map[int64]Traffic
@@ -81,6 +123,31 @@ func (t *tally) take(route string) (Traffic, byMinute) {
 	return traffic, t.own[route]
 }
 
+// under raises stored counts to this process's own, which a failing store has missed.
+func (t *tally) under(route string, stored Series) Series {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i, own := range t.own[route].plus(t.unstored[route]).series() {
+		stored[i] = stored[i].combine(own, func(a, b int64) int64 { return max(a, b) })
+	}
+	return stored
+}
+
+// CountRefusal implements delivery.Counter.
+func (m *Monitor) CountRefusal(route string, status int) {
+	var r Refusals
+	switch status {
+	case http.StatusConflict: // a copy that came early
+	case http.StatusServiceUnavailable:
+		r.Refused = 1
+	case http.StatusUnauthorized, http.StatusForbidden:
+		r.Unauthorized = 1
+	default:
+		r.Invalid = 1
+	}
+	m.Memory.traffic.add(route, Traffic{Refusals: r})
+}
+
 // CountRequest implements delivery.Counter.
 func (m *Monitor) CountRequest(route string) { m.Memory.traffic.add(route, Traffic{Requests: 1}) }
 
@@ -96,9 +163,10 @@ func (m *Monitor) CountAttempt(route string, delivered bool, took time.Duration)
 	m.Memory.traffic.add(route, traffic)
 }
 
-// Traffic returns a route's counts over all instances.
-func (m *Monitor) Traffic(ctx context.Context, route string) (Series, error) {
-	return m.addTraffic(ctx, route, Traffic{})
+// Traffic returns a route's counts over all instances, or if the store fails those of this one.
+func (m *Monitor) Traffic(ctx context.Context, route string) Series {
+	stored, _ := m.addTraffic(ctx, route, Traffic{})
+	return m.Memory.traffic.under(route, stored)
 }
 
 func (m *Monitor) addTraffic(ctx context.Context, route string, traffic Traffic) (Series, error) {
@@ -111,7 +179,7 @@ func (m *Monitor) addTraffic(ctx context.Context, route string, traffic Traffic)
 
 // recentTraffic stores a route's new counts, and returns those of the last minutes. If the store
 // fails, the new counts are dropped: they feed a chart and thresholds, which can spare a few.
-func (m *Monitor) recentTraffic(route string) (recent Traffic) {
+func (m *Monitor) recentTraffic(route string) Traffic {
 	traffic, own := m.Memory.traffic.take(route)
 	var series Series
 	err := m.Client.Call(route, func(ctx context.Context) (err error) {
@@ -121,8 +189,5 @@ func (m *Monitor) recentTraffic(route string) (recent Traffic) {
 	if err != nil {
 		series = own.series()
 	}
-	for _, minute := range series[TrafficMinutes-recentMinutes:] {
-		recent = recent.Plus(minute)
-	}
-	return recent
+	return series.Recent()
 }

@@ -84,7 +84,7 @@ func parseDetails(object gjson.Result) Execution {
 	x, data := parseExecution(object), object.Get("data")
 	trigger := findTrigger(data, object.Get("workflowData.nodes"))
 	failure := data.Get("resultData.error")
-	fault := parseFault(failure, trigger.privateValues()...)
+	fault := parseFault(failure, trigger.privateValues())
 	x.Status, x.Error = fault.Status, fault.Error
 	x.WorkflowName, x.Node = label(object.Get("workflowData.name")), cmp.Or(label(data.Get("resultData.lastNodeExecuted")), fault.Node)
 	x.Trace, x.Awaited = trigger.trace(), data.Get("parentExecution.shouldResume").Bool()
@@ -109,19 +109,19 @@ func parseDetails(object gjson.Result) Execution {
 var canceledByN8n = regexp.MustCompile(`(?i)time(d )?out|shut(ting )?down`)
 
 // privateValues lists the data of a request, incoming or outgoing, that an error must not quote.
-func privateValues(request gjson.Result) []string {
+func privateValues(request gjson.Result) redact.Private {
 	header := http.Header{}
 	for name, value := range request.Get("headers").ForEach {
 		header.Add(name.Str, value.String())
 	}
-	values := redact.Credentials(header, "", nil)
+	values := redact.Fields{}.Private(header, "")
 	for _, field := range []string{"body", "query", "qs", "form", "formData"} {
-		values = append(values, request.Get(field).String())
+		values.Data = append(values.Data, request.Get(field).String())
 	}
 	return values
 }
 
-func parseFault(failure gjson.Result, private ...string) event.Fault {
+func parseFault(failure gjson.Result, private ...redact.Private) event.Fault {
 	var parts []string
 	for _, field := range []string{"name", "message", "description"} {
 		if text := failure.Get(field).String(); text != "" && !slices.Contains(parts, text) {
@@ -137,7 +137,7 @@ func parseFault(failure gjson.Result, private ...string) event.Fault {
 	return event.Fault{
 		Node:   label(failure.Get("node.name")),
 		Status: label(failure.Get("httpCode")),
-		Error:  redact.Text(strings.Join(parts, "; "), append(private, privateValues(failure.Get("context.request"))...)...),
+		Error:  redact.Text(strings.Join(parts, "; "), append(private, privateValues(failure.Get("context.request")))...),
 	}
 }
 

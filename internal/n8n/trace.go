@@ -11,6 +11,7 @@ import (
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/redact"
 )
 
 const webhookNode = "n8n-nodes-base.webhook"
@@ -128,9 +129,9 @@ func (t trigger) trace() Trace {
 	return Trace{hook: hook, item: item}
 }
 
-func (t trigger) privateValues() []string {
+func (t trigger) privateValues() redact.Private {
 	if t.item.Get("headers").Exists() {
 		return privateValues(t.item)
 	}
-	return []string{t.item.Raw}
+	return redact.Private{Data: []string{t.item.Raw}}
 }

@@ -142,7 +142,7 @@ func noteFault(r *route.Route, ev *event.Event, x n8n.Execution) {
 		fault.Error = cmp.Or(fault.Error, run.Fault.Error)
 	case fault.Error != "":
 		// n8n's copy of the request lacks binary bodies, and doesn't tell which headers are secret.
-		fault.Error = redact.Text(fault.Error, r.PrivateValues(ev)...)
+		fault.Error = redact.Text(fault.Error, r.PrivateValues(ev))
 	}
 	fault.WorkflowName = cmp.Or(fault.WorkflowName, run.Fault.WorkflowName)
 	if run.End != event.EndSpent || run.Fault.Execution != x.Execution {

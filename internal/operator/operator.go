@@ -1,15 +1,15 @@
-// Package operator carries out people's actions: replay, discard, approve, pause and resume.
+// Package operator carries out people's actions: replay, discard, approve, erase, resend, pause and resume.
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
@@ -24,10 +24,6 @@ func (e RefusedError) Error() string { return string(e) }
 // ErrNoRoute means no route of that name is configured.
 var ErrNoRoute = errors.New("no such route")
 
-var errSuperseded = fmt.Errorf("%w, and has run: if this one is different and should run too, replay it by its id with force", store.ErrKeyTaken)
-
-const errDamagedKey = RefusedError("the event's key is damaged, and a copy that took it may have run: if none has, replay this one by its id with force")
-
 // Operator acts for people.
 type Operator struct {
 	Client *worker.Client
@@ -36,93 +32,87 @@ type Operator struct {
 	CanResume bool
 }
 
-var appliesTo = map[event.Action]string{
-	event.Discard: "a dead or held one can be discarded",
-	event.Approve: "a held one can be approved",
-	event.Replay:  "a dead one can be replayed",
-}
+// ErrChanged refuses a decision on another version of the event than the stored one.
+const ErrChanged = RefusedError("the event has changed since it was shown, so nothing was done: look at it again")
 
-// Permit returns why an action doesn't apply, or nil. Force lets an event run
-// that has run already, itself or as a copy, and lets a half-moved one be decided.
-func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
-	r, action := o.Routes[ev.ID.Route()], d.Action
-	switch {
-	case ev.HalfMoved() && !force:
-		return RefusedError("the event is half moved from the file store: let the move finish, or if the file is gone use force")
-	case ev.State == event.Gathered:
-		return RefusedError(fmt.Sprintf("the event goes with its batch: act on %s", ev.Progress.Links.Batch))
-	case r == nil && action != event.Discard:
-		return RefusedError("the event's route is not configured, so it has nowhere to go")
-	case r == nil && !ev.State.Finished():
-		return nil
-	case ev.State == event.Running:
-		return RefusedError("the event is running: to end it, stop its execution in n8n")
-	case !ev.State.Allows(action):
-		return RefusedError(fmt.Sprintf("the event is %s, and only %s", ev.State, appliesTo[action]))
-	case action == event.Discard:
-		return nil
-	case ev.Damage.Unsendable():
-		return RefusedError("the stored request is damaged, so it can't be sent, and can only be discarded")
-	case action == event.Approve:
-		return nil
-	case r.Reports && (!o.CanResume || ev.Progress.Run.Root == "" || ev.State == event.Delivered):
-		return RefusedError("an error report is replayed by resuming its failed execution, which needs one, and the n8n option")
-	case r.Reports && d.FromTop:
-		return RefusedError("an error report has no request to send again: run its workflow in n8n")
-	case ev.State == event.Delivered && !force:
-		return RefusedError("the event was delivered: running it a second time takes force")
-	case ev.Superseded && !force:
-		return errSuperseded
-	}
-	return nil
+// Decided is an event after a decision.
+type Decided struct {
+	*event.Event
+	// Repeated means that the decision had been made already, and has not been applied again.
+	Repeated bool
 }
 
 // Decide applies a person's decision and records it, in one step. It starts over if a worker got in between.
-func (o *Operator) Decide(ctx context.Context, id event.ID, d event.Decision, force bool) (*event.Event, error) {
-	r, action := o.Routes.OrDefault(id.Route()), event.NewToken()
+// A decision with a Version applies only to that one, and so only once. Use an Eraser for event.Erase.
+func (o *Operator) Decide(ctx context.Context, id event.ID, d event.Decision, force bool) (Decided, error) {
+	// A second click closes the first one's connection.
+	ctx = context.WithoutCancel(ctx)
+	r, action, seen := o.Routes.OrDefault(id.Route()), event.NewToken(), d.Version
 	d.At = time.Now().UTC()
 	for {
-		ev, err := o.Client.Get(ctx, id)
+		ev, err := store.GetOrRecall(ctx, o.Client, id, "")
+		switch {
+		case seen != "" && (errors.Is(err, store.ErrNotFound) || err == nil && ev.Remembered()):
+			return o.findDecision(ctx, id, ev, d)
 		// A client that loses a reply sends the change again, and may find its own work done.
-		if err != nil || ev.Progress.LastAction == action {
-			return ev, err
+		case err != nil || ev.Progress.LastAction == action:
+			return Decided{Event: ev}, err
+		case seen != "" && slices.ContainsFunc(ev.Progress.Decisions(), d.Repeats), d.Action == event.Erase && ev.Progress.Erased:
+			return Decided{Event: ev, Repeated: true}, nil
+		case seen != "" && seen != ev.Version():
+			return Decided{}, ErrChanged
 		}
 		if err := o.Permit(ev, d, force); err != nil {
-			return nil, err
+			return Decided{}, err
 		}
+		made := d
+		made.Version = ev.Version()
 		ev.Progress.LastAction = action
-		t, err := o.transition(ctx, ev, d)
+		t, err := o.transition(ctx, ev, made)
 		if err != nil {
-			return nil, err
+			return Decided{}, err
 		}
 		c := r.Change(t)
-		c.Review, c.Released = reviewOf(ev, d), c.Released && (!force || d.Action != event.Replay)
+		c.Review, c.Released = reviewOf(ev, made), c.Released && (!force || d.Action != event.Replay)
 		_, err = o.Client.Apply(ctx, r.Limits, c)
-		if errors.Is(err, store.ErrStale) {
+		if errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrNotFound) && seen != "" {
 			continue
 		}
 		if err != nil {
-			return nil, o.explain(ctx, c.Event, err)
+			return Decided{}, o.explain(ctx, c.Event, err)
 		}
 		o.Client.Wake(r.Name)
-		o.Client.Log.Info("a person decided", worker.About(ev, zap.String("action", string(d.Action)), zap.String("who", d.Who))...)
-		return c.Event, nil
+		o.log(ev, d)
+		return Decided{Event: c.Event}, nil
 	}
 }
 
-// explain tells a damaged key from one that another event holds.
-func (o *Operator) explain(ctx context.Context, ev *event.Event, refusal error) error {
-	if errors.Is(refusal, store.ErrKeyTaken) {
-		if holder, _ := o.Client.Holder(ctx, ev.ID.Route(), ev.KeyHash); holder != nil && holder.Damaged {
-			return errDamagedKey
-		}
+func (o *Operator) log(ev *event.Event, d event.Decision) {
+	o.Client.Log.Info("a person decided", worker.About(ev, zap.String("action", string(d.Action)), zap.String("who", d.Who))...)
+}
+
+// recentDecisions is how many of a route's decisions are searched for one whose event has left the history.
+const recentDecisions = 1000
+
+// findDecision answers a decision on an event that is no longer stored. remembered may be nil.
+func (o *Operator) findDecision(ctx context.Context, id event.ID, remembered *event.Event, d event.Decision) (Decided, error) {
+	reviews, err := o.Client.Reviews(ctx, store.Query{Route: id.Route(), From: event.FirstSerial(id.Time()), Limit: recentDecisions})
+	i := slices.IndexFunc(reviews, func(r event.Review) bool { return r.EventID == id && d.Repeats(r.Decision) })
+	switch {
+	case i < 0 && remembered == nil:
+		return Decided{}, cmp.Or(err, store.ErrNotFound)
+	case i < 0:
+		return Decided{}, cmp.Or[error](err, ErrChanged)
+	case remembered == nil:
+		remembered = event.Remember(id.Route(), reviews[i].Key, event.Holder{Serial: id.Serial()}, reviews[i].At)
 	}
-	return refusal
+	remembered.Progress.Decision = &reviews[i].Decision
+	return Decided{Event: remembered, Repeated: true}, nil
 }
 
 func reviewOf(ev *event.Event, d event.Decision) *event.Review {
-	review := &event.Review{Serial: event.NewID(ev.ID.Route(), d.At).Serial(), EventID: ev.ID, Cause: ev.Cause, Decision: d}
-	if ev.State == event.Dead && ev.Progress.Verdict != nil {
+	review := &event.Review{Serial: event.NewID(ev.ID.Route(), d.At).Serial(), EventID: ev.ID, Key: ev.Key, Cause: ev.Cause, Decision: d}
+	if ev.State == event.Dead && ev.Progress.Verdict != nil && d.Action != event.Erase {
 		review.Verdict, review.Failure = ev.Progress.Verdict, ev.Failure()
 	}
 	return review
@@ -130,32 +120,15 @@ func reviewOf(ev *event.Event, d event.Decision) *event.Review {
 
 func (o *Operator) transition(ctx context.Context, ev *event.Event, d event.Decision) (event.Transition, error) {
 	switch {
-	case o.Routes[ev.ID.Route()] == nil:
+	case o.Routes[ev.ID.Route()] == nil && d.Action == event.Discard:
 		return event.Abandon(*ev, d), nil
-	case d.Action == event.Discard:
+	case d.Action == event.Discard, d.Action == event.Erase:
 		return event.Decide(*ev, d), nil
 	}
 	key, err := o.keyToClaim(ctx, ev)
 	t := event.Decide(*ev, d)
 	t.Event.KeyHash = key
 	return t, err
-}
-
-// keyToClaim lets a conflict take the key it came with if that is now free,
-// and refuses it if a copy of it has taken that key since.
-func (o *Operator) keyToClaim(ctx context.Context, ev *event.Event) (idempotency.Digest, error) {
-	contested, isConflict := ev.Contested()
-	if !isConflict {
-		return ev.KeyHash, nil
-	}
-	holder, err := o.Client.Holder(ctx, ev.ID.Route(), contested)
-	switch {
-	case err == nil && (holder == nil || holder.Damaged):
-		return contested, nil
-	case err == nil && holder.Fingerprint == ev.Fingerprint && holder.Serial != ev.ID.Serial():
-		err = store.ErrKeyTaken
-	}
-	return ev.KeyHash, err
 }
 
 // SetPaused holds or frees a route's attempts, or with a path only those to it, on every instance.

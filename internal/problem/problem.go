@@ -3,6 +3,7 @@ package problem
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 )
 
@@ -28,4 +29,14 @@ func write[T any](w http.ResponseWriter, status int, contentType string, value T
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(value) // fails only if the client has left
+}
+
+// BadRequestError names what is wrong with a request.
+type BadRequestError string
+
+func (e BadRequestError) Error() string { return string(e) }
+
+// BadRequest returns a BadRequestError.
+func BadRequest(format string, args ...any) error {
+	return BadRequestError(fmt.Sprintf(format, args...))
 }

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/readable"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/upstream"
@@ -66,6 +66,10 @@ type Route struct {
 	// SecretFields names headers and query parameters that are credentials,
 	// whatever they are called.
 	SecretFields []string
+	// Revealed names the headers and query parameters that people may see, beyond those known to be harmless.
+	Revealed []string
+	// Expect lists the silences that people are told of.
+	Expect []Expectation
 	// SignatureHeader is the provider's, which is among SecretFields, or "".
 	SignatureHeader string
 	// KeepLast has a batch send only its newest member.
@@ -74,6 +78,12 @@ type Route struct {
 	BranchOf string
 	// BestEffort drops an event whose one attempt fails, and keeps the route from alerting or refusing a sender.
 	BestEffort bool
+}
+
+// Expectation is that an event comes at least once in a period: to a path, or with the zero Path to any.
+type Expectation struct {
+	Path   event.Path
+	Within time.Duration
 }
 
 // DefaultWindow is how long a key is remembered unless configured otherwise.
@@ -108,6 +118,7 @@ func (r *Route) Branch(name string) *Route {
 	b.BranchOf, b.Wait, b.Spool = r.Name, 0, r.Spool
 	b.Window, b.OnConflict, b.MaxBody = r.Window, r.OnConflict, r.MaxBody
 	b.Prepare, b.SecretFields, b.SignatureHeader = r.Prepare, r.SecretFields, r.SignatureHeader
+	b.Revealed, b.Limits.HistoryAge = r.Revealed, r.Limits.HistoryAge
 	return b
 }
 
@@ -166,7 +177,11 @@ func (r *Route) WithTimeout() (context.Context, context.CancelFunc) {
 }
 
 // PrivateValues lists what an error about the event must not be quoted with.
-func (r *Route) PrivateValues(ev *event.Event) []string {
-	body, _ := idempotency.Decompress(ev.Request.Header.Get("Content-Encoding"), ev.Body, r.MaxBody)
-	return append(redact.Credentials(ev.Request.Header, ev.Request.URI, ev.SecretFields), string(body))
+func (r *Route) PrivateValues(ev *event.Event) redact.Private {
+	private := redact.Fields{Secret: ev.SecretFields, Harmless: r.Revealed}.Private(ev.Request.Header, ev.Request.URI)
+	private.Data = append(private.Data, readable.Text(ev.Request.Header, ev.Body))
+	return private
 }
+
+// View returns one of the route's events as people see it.
+func (r *Route) View(ev *event.Event) event.View { return ev.View(r.Revealed) }

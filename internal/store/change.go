@@ -25,6 +25,8 @@ type Change struct {
 	Signal retrypolicy.Signal
 	// Review, if set, is kept apart from the event.
 	Review *event.Review
+	// NewRequest means that the event's envelope, body and size are stored too.
+	NewRequest bool
 	// Forget deletes the event and frees its key in place of the change,
 	// unless a copy of it was admitted.
 	Forget bool
@@ -43,7 +45,7 @@ type Applied struct {
 func NewChange(t event.Transition, window time.Duration) Change {
 	next := *t.Event
 	next.Token = event.NewToken()
-	return Change{Event: &next, Expect: t.Event.Token, Delay: t.Delay, Key: t.Key, Released: t.Released, Window: window, illegal: t.Err}
+	return Change{Event: &next, Expect: t.Event.Token, Delay: t.Delay, Key: t.Key, Released: t.Released, Window: window, NewRequest: t.NewRequest, illegal: t.Err}
 }
 
 // Encoded is the stored form of what a Change writes.
@@ -69,6 +71,9 @@ func (c Change) Encode() (Encoded, error) {
 // Supersedes reports whether the change ends an event that ran, or may have. The failed events
 // under its KeyHash, its ConflictHash and its ContestedKey are then marked as Superseded, but for the holder of the last.
 func (c Change) Supersedes() bool {
+	if c.NewRequest && c.Key == event.IgnoreKey {
+		return false // it had ended before
+	}
 	return c.Event.State == event.Delivered || c.Event.State == event.Discarded && c.Event.Progress.PossibleRuns > 0
 }
 

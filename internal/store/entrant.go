@@ -1,8 +1,9 @@
 package store
 
 import (
-	"github.com/hookguard/hookguard/internal/event"
 	"time"
+
+	"github.com/hookguard/hookguard/internal/event"
 )
 
 // ExtraTime is how much longer a write of all these may take than a write of one.
@@ -28,7 +29,7 @@ func (e Entrant) Contests(holder *event.Holder) bool {
 	if holder.Damaged {
 		return e.OnDamage
 	}
-	return e.OnConflict && holder.Fingerprint != e.Event.Fingerprint
+	return e.OnConflict && !holder.HasBodyOf(e.Event)
 }
 
 // Sharded is a store that must be told which routes are written together, before it is used for them.

@@ -14,6 +14,8 @@ type Limits struct {
 	// MaxBytes limits the size of undelivered events and all dead letters.
 	MaxBytes              int64
 	History, HistoryBytes int64
+	// HistoryAge, unless it is 0, is how long a finished event and its reply are kept. Lease drops them.
+	HistoryAge time.Duration
 	// ReplyBytes limits the replies that are kept for copies. Past it the oldest go, and their keys stay.
 	ReplyBytes  int64
 	Concurrency int
@@ -27,6 +29,12 @@ type Limits struct {
 	Gather   Gathering
 }
 
+// Unbounded returns the limits for an event that has been acknowledged already, and so must find room.
+func (l Limits) Unbounded() Limits {
+	l.MaxPending, l.MaxBytes = 1<<50, 1<<50
+	return l
+}
+
 // Bounds that both stores keep.
 const (
 	// MaxKnownPaths is how many paths with a delivery a route remembers.
@@ -37,6 +45,8 @@ const (
 	MaxBatchBytes = 16 << 20
 	// MaxInlineBytes is how much of its events a batch carries, which saves small ones a call each.
 	MaxInlineBytes = 128 << 10
+	// MaxListBytes is how much of its events' bodies a list carries.
+	MaxListBytes = 512 << 10
 	// MaxBackingOff is how many events that are not yet due the estimate of a queue leaves out. Counting more would take too long.
 	MaxBackingOff = 1000
 	// MaxReviews is how many decisions a route keeps.

@@ -49,6 +49,7 @@ func (e NewerFormatError) Error() string {
 // leased for an attempt. StaysInLine says when one leaves. One that comes back joins at the back.
 type Store interface {
 	Records
+	Archive
 
 	// Register notes that a route exists, so that Routes lists it even once it is no longer configured.
 	Register(ctx context.Context, route string) error
@@ -75,7 +76,7 @@ type Store interface {
 	Holder(ctx context.Context, route string, key idempotency.Digest) (*event.Holder, error)
 	// Get returns an event with its body. A record that can't be read is no error: see event.Damage.
 	Get(ctx context.Context, id event.ID) (*event.Event, error)
-	// List returns events without their bodies, newest first; or a group's line, from its front.
+	// List returns events newest first; or a group's line, from its front.
 	List(ctx context.Context, q Query) ([]*event.Event, error)
 	// Reviews returns people's decisions, newest first, by the query's route and bounds.
 	Reviews(ctx context.Context, q Query) ([]event.Review, error)
@@ -146,13 +147,17 @@ type Job struct {
 	Asked time.Time
 }
 
-// Query selects events of one route. It sets Group or Key, or else State; Cause narrows the state Dead.
+// Query selects events of one route. It sets Group, Key, AnyOf or State; Cause narrows the state Dead.
 type Query struct {
 	Route string
 	State event.State
 	Cause retrypolicy.Cause
 	Key   string
 	Group idempotency.Digest
+	// AnyOf reads several states at one moment, so that an event that goes from one to another is not missed.
+	AnyOf []event.State
+	// Bodies asks for those of up to MaxInlineBytes, until they come to MaxListBytes. Any other is nil.
+	Bodies bool
 	// Busy narrows the state Running. See event.Event.Busy.
 	Busy bool
 	// From and Before bound the serials, where not empty. From is inclusive.
@@ -170,7 +175,9 @@ type Stats struct {
 	Bytes, ReplyBytes int64
 	// OldestDue is how long the longest due event has waited for its attempt.
 	OldestDue time.Duration
-	Paused    bool
+	// Oldest is the serial of the undelivered event that arrived first, or "".
+	Oldest string
+	Paused bool
 	// BreakerOpen is also set if some path's breaker is open, and that of every path that has had a delivery.
 	BreakerOpen bool
 	// InLine counts the events in the lines of all groups, Behind the pending ones that wait for an

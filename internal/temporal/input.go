@@ -3,7 +3,6 @@ package temporal
 import (
 	"net/http"
 	"net/url"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/hookguard/hookguard/internal/redact"
@@ -24,9 +23,9 @@ type Input struct {
 // NewInput describes a request. Credentials and secretFields are masked, since
 // anyone who can read a workflow's history sees its argument.
 func NewInput(eventID string, r *http.Request, body []byte, secretFields []string) Input {
-	_, rawQuery, _ := strings.Cut(redact.URI("?"+r.URL.RawQuery, secretFields), "?")
-	query, _ := url.ParseQuery(rawQuery) // keeps the well-formed pairs, as r.URL.Query does
-	in := Input{EventID: eventID, Method: r.Method, Path: r.URL.Path, Query: query, Headers: redact.Header(r.Header, secretFields)}
+	header, uri := redact.Fields{Secret: secretFields}.WithoutCredentials(r.Header, "?"+r.URL.RawQuery)
+	query, _ := url.ParseQuery(uri[1:]) // keeps the well-formed pairs, as r.URL.Query does
+	in := Input{EventID: eventID, Method: r.Method, Path: r.URL.Path, Query: query, Headers: header}
 	if utf8.Valid(body) {
 		in.Body = string(body)
 	} else {

@@ -23,8 +23,9 @@ type Case struct {
 }
 
 const (
-	maxLine  = 64 << 10
-	maxCases = 10_000
+	maxLine = 64 << 10
+	// MaxCases is the most that one file can have.
+	MaxCases = 10_000
 )
 
 // Run scores assess on cases in JSON Lines. It reads them all first, so that a
@@ -60,8 +61,8 @@ func read(r io.Reader) ([]Case, error) {
 		if len(text) == 0 {
 			continue
 		}
-		if len(cases) == maxCases {
-			return nil, fmt.Errorf("line %d: there are more than %d cases", line, maxCases)
+		if len(cases) == MaxCases {
+			return nil, fmt.Errorf("line %d: there are more than %d cases", line, MaxCases)
 		}
 		c, err := parse(text)
 		if err != nil {

@@ -62,7 +62,7 @@ func TestBadFilesAreRefusedBeforeAnyJudging(t *testing.T) {
 		`{"status":529,"label":"LOGIC"}`:      "with the strings",
 		`{"label":"LOGIC"} {"label":"LOGIC"}`: "line 1: text follows",
 		good + strings.Repeat("x", maxLine+1): "line 2: it is over 64 KiB",
-		strings.Repeat(good, maxCases+1):      "line 10001: there are more than",
+		strings.Repeat(good, MaxCases+1):      "line 10001: there are more than",
 		good + good:                           "judging line 1: asked",
 	} {
 		_, err := Run(t.Context(), strings.NewReader(cases), func(context.Context, triage.Failure) (triage.Verdict, error) {

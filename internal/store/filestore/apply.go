@@ -58,6 +58,11 @@ func (a applier) apply() (store.Applied, error) {
 
 	a.leave(old)
 	a.observe(old.serial)
+	if c.NewRequest {
+		old.Size = e.Size
+		a.txn.put(a.events, old.serial+suffixEnvelope, e.Envelope.Encode())
+		a.txn.put(a.bodies, old.serial, e.Body)
+	}
 	forget := c.Forget && !old.copied
 	a.changeKey(old, heldBy, forget)
 	if a.encoded.Review != nil {
@@ -81,7 +86,7 @@ func (a applier) apply() (store.Applied, error) {
 	}
 	if e.State.Finished() {
 		a.supersede()
-		a.trimHistory(ended * store.MaxTrim)
+		history{a.route, a.limits}.trim(ended * store.MaxTrim)
 		a.keys.trimReplies(a.limits.ReplyBytes)
 	}
 	return store.Applied{Forgotten: forget, Scheduled: a.meta.States[event.Pending] > 0}, nil
@@ -129,6 +134,11 @@ func (a applier) changeKey(old record, heldBy string, forget bool) {
 	case action == event.KeepKey && e.State.Finished() && (heldBy == old.serial || heldBy == "" && e.State == event.Delivered):
 		a.keys.hold(e.KeyHash, next.holder, next.expires)
 		a.keys.countReply(string(e.KeyHash[:]), next)
+		trace := store.TraceOf(e)
+		trace.Ended = a.txn.now
+		if a.keys.trace(trace, next.expires); a.change.Reply != nil {
+			a.keys.age(trace, next.expires, a.limits.HistoryAge)
+		}
 	}
 }
 
@@ -158,22 +168,6 @@ func (r *route) supersedeUnder(key idempotency.Digest, except string) {
 	}
 }
 
-func (a applier) trimHistory(most int) {
-	m := &a.meta
-	for range most {
-		if m.HistoryBytes <= a.limits.HistoryBytes && m.States[event.Delivered]+m.States[event.Discarded] <= a.limits.History {
-			return
-		}
-		oldest, _ := a.timeline(historyLine).earliest()
-		victim, ok := a.load(oldest.name)
-		if !ok {
-			return
-		}
-		a.leave(victim)
-		a.erase(victim.serial)
-	}
-}
-
 func (r *route) rememberPath(path string) {
 	if r.txn.get(r.paths(), path) == nil {
 		r.makeRoom(r.paths(), &r.meta.Paths, store.MaxKnownPaths)
@@ -182,8 +176,11 @@ func (r *route) rememberPath(path string) {
 }
 
 func (r *route) keepReview(review []byte) {
-	r.makeRoom(r.reviews, &r.meta.Reviews, store.MaxReviews)
-	r.txn.put(r.reviews, string(review[:event.SerialLen]), review)
+	serial := string(review[:event.SerialLen])
+	if known, _ := r.txn.lookUp(r.reviews, serial); known == nil {
+		r.makeRoom(r.reviews, &r.meta.Reviews, store.MaxReviews)
+	}
+	r.txn.put(r.reviews, serial, review)
 }
 
 // makeRoom counts one more key in the table, or at the limit deletes the first.

@@ -44,6 +44,8 @@ type database struct {
 	file *os.File
 	// journal is nil when it must be read from the file.
 	journal *journal
+	// changed is set during a compaction, and has the keys that checkpoints have written since it last looked.
+	changed map[string]bool
 }
 
 // damaged is what is wrong with the file, when that is found while it is in use.
@@ -113,16 +115,23 @@ func readLocked(path string, read func(*os.File) error) error {
 	return read(f)
 }
 
-func (d *database) start() (err error) {
-	d.bolt, err = bolt.Open(d.path, 0o600, &bolt.Options{
+// openBolt sets file before it reads a page, so that a panic over a damaged one finds it set.
+func openBolt(path string, file **os.File) (*bolt.DB, error) {
+	return bolt.Open(path, 0o600, &bolt.Options{
 		Timeout: lockTimeout, NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
 		OpenFile: func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
-			d.file, err = os.OpenFile(path, flag, mode)
-			return d.file, err
+			*file, err = os.OpenFile(path, flag, mode)
+			return *file, err
 		},
 	})
-	if err != nil {
+}
+
+func (d *database) start() (err error) {
+	if d.bolt, err = openBolt(d.path, &d.file); err != nil {
 		return err
+	}
+	if _, unfinished, err := compactingPath(d.path); err == nil {
+		_ = os.Remove(unfinished) // a crash may have left it
 	}
 	if err := errors.Join(d.upgrade(), syncDir(filepath.Dir(d.path))); err != nil {
 		return err
@@ -242,6 +251,11 @@ func (d *database) transact(room int, work func(*txn)) error {
 	switch err = t.finish(); {
 	case err != nil:
 	case t.needsCheckpoint || t.journal.bytes+t.size > room:
+		if d.changed != nil {
+			for key := range t.journal.values {
+				d.changed[key] = true
+			}
+		}
 		err = t.journal.checkpoint(tx)
 	case len(t.changes) > 0:
 		err = t.journal.append(tx, t.changes, t.size)

@@ -4,6 +4,7 @@ package filestore
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/store"
@@ -21,8 +22,10 @@ type Options struct {
 
 // Store implements store.Source.
 type Store struct {
-	loop  *commitLoop
-	grace store.Grace
+	archive
+	loop       *commitLoop
+	grace      store.Grace
+	compacting sync.Mutex
 }
 
 // Open creates or opens the file, checks all of it, and locks it. Damage is no error
@@ -37,7 +40,9 @@ func open(o Options, journalBytes int, journalAge time.Duration) (*Store, error)
 	if err := db.open(); err != nil {
 		return nil, err
 	}
-	return &Store{loop: startCommitLoop(db, journalAge)}, nil
+	s := &Store{loop: startCommitLoop(db, journalAge)}
+	s.archive = archive{s}
+	return s, nil
 }
 
 // Damage returns what has been found wrong with the file, when it was opened or since.

@@ -209,6 +209,9 @@ func (g groups) endMembers(c store.Change) int {
 				key.holder = string(holder.Encode())
 			}
 			g.keys.hold(rec.KeyHash, key.holder, g.txn.now.Add(c.Window))
+			trace := store.TraceOf(g.event(rec, false))
+			trace.Ended = g.txn.now
+			g.keys.trace(trace, g.txn.now.Add(c.Window))
 		}
 	}
 	return len(serials)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
@@ -161,6 +162,8 @@ func nameBroken(found *store.Damage, broken map[string]bool) (faults []string) {
 			found.Notes = append(found.Notes, "a record of alerts, counts, resumes or hookguard_seen is unreadable")
 		case at.kind == keysTable:
 			found.Notes = append(found.Notes, "a key of route "+at.route+" is unreadable, so a request with it is taken for a conflict")
+		case strings.HasPrefix(key, string(tablesOf(at.route).traces())):
+			found.Notes = append(found.Notes, "a search can't find one finished event of route "+at.route)
 		case at.kind == reviewsTable:
 			found.Notes = append(found.Notes, "a decision on route "+at.route+" is unreadable")
 		default:

@@ -9,12 +9,12 @@ import (
 	"github.com/hookguard/hookguard/internal/store"
 )
 
-// keys is the table of a route's unique keys, by their hashes, with the indexes of when they expire and of their large replies.
+// keys is the table of a route's unique keys, by their hashes, with their traces, and the indexes of when they expire and of their replies.
 type keys struct {
-	txn             *txn
-	table           table
-	expiry, replies timeline
-	replyBytes      *int64
+	txn                    *txn
+	table, traces          table
+	expiry, replies, aging timeline
+	replyBytes             *int64
 }
 
 // storedKey is stored as the time it expires, or the zero time, and then its holder.
@@ -70,6 +70,7 @@ func (k keys) release(hash idempotency.Digest) {
 
 func (k keys) unindex(name string) {
 	if key := k.stored(name); !key.expires.IsZero() {
+		k.untrace(name, key)
 		k.expiry.remove(key.expires, name)
 		if len(key.holder) > store.SmallHolder {
 			k.uncountReply(timedName{key.expires, name})

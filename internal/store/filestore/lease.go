@@ -87,7 +87,8 @@ func (b *batcher) gather(cutoff time.Time) {
 			b.gatherTask(b.timeline(taskLines[task]), b.want.Jobs[task])
 		}
 	}
-	if moreKeys, moreReplies := b.keys.sweep(), b.keys.trimReplies(b.limits.ReplyBytes); moreKeys || moreReplies || moreDead || moreBatches {
+	moreKeys, moreReplies, moreHistory := b.keys.sweep(), b.keys.trimReplies(b.limits.ReplyBytes), history{b.route, b.limits}.expire()
+	if moreKeys || moreReplies || moreHistory || moreDead || moreBatches {
 		b.batch.Next = 0
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
@@ -51,15 +53,26 @@ func (s *Store) List(ctx context.Context, q store.Query) ([]*event.Event, error)
 			index = r.busy()
 		}
 		var serials []string
-		if q.Group != (idempotency.Digest{}) {
+		switch {
+		case q.Group != idempotency.Digest{}:
 			serials = groups{route: r}.front(q.Group, q.Limit)
-		} else {
+		case q.Key == "" && q.AnyOf != nil:
+			for _, state := range q.AnyOf {
+				serials = append(serials, t.page(r.inState(state), q)...)
+			}
+			slices.SortFunc(serials, func(a, b string) int { return strings.Compare(b, a) })
+			serials = serials[:min(len(serials), q.Limit)]
+		default:
 			serials = t.page(index, q)
 		}
 		var events []*event.Event
+		room := int64(store.MaxListBytes)
 		for _, serial := range serials {
 			if rec, ok := r.load(serial); ok {
-				events = append(events, r.event(rec, false))
+				whole := q.Bodies && rec.Size <= min(room, store.MaxInlineBytes)
+				if events = append(events, r.event(rec, whole)); whole {
+					room -= rec.Size
+				}
 			}
 		}
 		return events, nil
@@ -103,6 +116,12 @@ func (s *Store) Stats(ctx context.Context, name string) (store.Stats, error) {
 			stats.OldestDue = max(0, t.now.Sub(oldest.at))
 		}
 		stats.InLine, stats.Behind, stats.Gathering = m.InLine, m.Behind, m.Gathering
+		for state, count := range m.States {
+			if count > 0 && state.Undelivered() {
+				first, _ := t.first(r.inState(state))
+				stats.Oldest = min(cmp.Or(stats.Oldest, first), first)
+			}
+		}
 		r.describePaths(&stats)
 		return stats, nil
 	})

@@ -106,6 +106,7 @@ const (
 	historyLine = "history/"
 	expiryLine  = "expiry/"
 	repliesLine = "reply/"
+	agingLine   = "aging/"
 )
 
 var taskLines = [event.Tasks]table{

@@ -54,7 +54,10 @@ func (t *txn) route(name string) *route {
 		return r
 	}
 	r := &route{txn: t, name: name, tables: tablesOf(name), meta: meta{States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{}}}
-	r.keys = keys{txn: t, table: tableOf(name, keysTable), expiry: r.timeline(expiryLine), replies: r.timeline(repliesLine), replyBytes: &r.meta.ReplyBytes}
+	r.keys = keys{
+		txn: t, table: tableOf(name, keysTable), traces: r.traces(), replyBytes: &r.meta.ReplyBytes,
+		expiry: r.timeline(expiryLine), replies: r.timeline(repliesLine), aging: r.timeline(agingLine),
+	}
 	t.routes[name] = r
 	if stored := t.get(routeMetas, name); stored == nil {
 		t.dirty = true

@@ -1,38 +1,11 @@
 package filestore
 
 import (
-	"cmp"
 	"context"
 
-	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 )
-
-// Entries implements store.Source.
-func (s *Store) Entries(name string, after []byte, limit int) ([]store.Entry, error) {
-	return view(context.Background(), s, func(t *txn) (entries []store.Entry, _ error) {
-		keys := t.route(cmp.Or(name, recordsRoute)).keys
-		for hash := range t.ascend(keys.table, string(after)) {
-			if len(entries) >= limit {
-				break
-			}
-			entry := store.Entry{Key: idempotency.Digest([]byte(hash))}
-			key := keys.find(entry.Key)
-			entry.Value = key.holder
-			if entry.Value == "" || hash == string(after) {
-				continue
-			}
-			if !key.expires.IsZero() {
-				entry.TTL = key.expires.Sub(t.now)
-			} else if name == "" {
-				continue // a record always expires, so this one is damaged
-			}
-			entries = append(entries, entry)
-		}
-		return entries, nil
-	})
-}
 
 // Recognize implements store.Source.
 func (s *Store) Recognize(ctx context.Context, a store.Admission) (store.Admitted, bool, error) {

@@ -48,6 +48,7 @@ func tablesOf(route string) tables {
 func (t tables) inState(state event.State) table { return t.index + "state/" + table(state) + "/" }
 func (t tables) byKey(tag string) table          { return t.index + "key/" + table(tag) }
 func (t tables) busy() table                     { return t.index + "busy/" }
+func (t tables) traces() table                   { return t.index + "trace/" }
 func (t tables) paths() table                    { return t.index + "path/" }
 
 func (t tables) byCause(cause retrypolicy.Cause) table {

@@ -20,17 +20,17 @@ import (
 
 // racedTarget lets other work in after each look at a holder.
 type racedTarget struct {
-	store.Target
+	store.Store
 	meanwhile func()
 }
 
 func (r racedTarget) Holder(ctx context.Context, route string, key idempotency.Digest) (*event.Holder, error) {
 	defer r.meanwhile()
-	return r.Target.Holder(ctx, route, key)
+	return r.Store.Holder(ctx, route, key)
 }
 
 // cutTarget ends a move after its first write.
-type cutTarget struct{ store.Target }
+type cutTarget struct{ store.Store }
 
 func (cutTarget) Apply(context.Context, store.Limits, store.Change) (store.Applied, error) {
 	return store.Applied{}, errors.New("the store is down")
@@ -63,7 +63,7 @@ func newHalfMove(t *testing.T, key string) *halfMove {
 	return h
 }
 
-func (h *halfMove) openRedis(t *testing.T, replicas int) store.Target {
+func (h *halfMove) openRedis(t *testing.T, replicas int) store.Store {
 	s, err := redisstore.Open(redisstore.Options{URL: h.redis.URL(), Replicas: replicas})
 	h.NoError(err)
 	t.Cleanup(func() { h.NoError(s.Close()) })

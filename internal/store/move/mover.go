@@ -1,7 +1,6 @@
 package move
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -16,17 +15,14 @@ import (
 	"github.com/hookguard/hookguard/internal/worker"
 )
 
-const (
-	pageSize = 256
-	// parallelMoves is how many events are moved at once, if they are small.
-	parallelMoves = 16
-)
+// parallelMoves is how many events are moved at once, if they are small.
+const parallelMoves = 16
 
 var errReplaced = errors.New("the configuration was replaced")
 
 // Run empties the file into the new store, once no configuration works on it. It returns when that is done, or the context ends.
 func (s *Store) Run(ctx context.Context, routes route.Table, log *zap.Logger) {
-	m := mover{Store: s, stopping: ctx, events: eventMover{from: s.from.Source, to: s.Target, routes: routes}, transfers: store.NewTransfers()}
+	m := mover{Store: s, stopping: ctx, events: eventMover{from: s.from.Source, to: s.Store, routes: routes}, transfers: store.NewTransfers()}
 	log.Info("moving the file store into Redis, once its attempts in flight have ended")
 	for pause := time.Duration(0); worker.Sleep(ctx, pause); pause = time.Second {
 		if s.from.users.Load() > 0 || !s.from.copying.CompareAndSwap(false, true) {
@@ -72,7 +68,7 @@ func (m mover) moveAll() error {
 		return err
 	}
 	for _, name := range names {
-		for _, part := range []func(string) error{m.moveSettings, m.moveExpiring, m.moveReviews, m.moveEvents, m.moveLasting} {
+		for _, part := range []func(string) error{m.moveSettings, m.moveExpiring, m.moveTraces, m.moveReviews, m.moveEvents, m.moveLasting} {
 			if err := part(name); err != nil {
 				return err
 			}
@@ -104,51 +100,41 @@ func (m mover) moveExpiring(name string) error { return m.moveEntries(name, true
 func (m mover) moveLasting(name string) error { return m.moveEntries(name, false) }
 
 func (m mover) moveEntries(name string, expiring bool) error {
-	for after := []byte(nil); ; {
-		entries, err := m.from.Entries(name, after, pageSize)
-		if err != nil || len(entries) == 0 {
-			return err
-		}
-		after = bytes.Clone(entries[len(entries)-1].Key[:])
+	read := func(cursor string) ([]store.Entry, string, error) {
+		return m.from.Entries(context.Background(), name, cursor)
+	}
+	return store.EachPage(read, func(entries []store.Entry) error {
 		entries = slices.DeleteFunc(entries, func(entry store.Entry) bool { return (entry.TTL > 0) != expiring })
 		var size int64
 		for _, entry := range entries {
 			size += int64(len(entry.Value))
 		}
-		if err := m.step(size, func(ctx context.Context) error { return m.RestoreEntries(ctx, name, entries) }); err != nil {
-			return err
-		}
+		return m.step(size, func(ctx context.Context) error { return m.RestoreEntries(ctx, name, entries) })
+	})
+}
+
+func (m mover) moveTraces(name string) error {
+	read := func(cursor string) ([]store.Trace, string, error) {
+		return m.from.Traces(context.Background(), store.TraceQuery{Route: name, Cursor: cursor})
 	}
+	return store.EachPage(read, func(traces []store.Trace) error {
+		return m.step(0, func(ctx context.Context) error {
+			return m.RestoreTraces(ctx, m.events.routes.OrDefault(name).Limits, name, traces)
+		})
+	})
 }
 
 func (m mover) moveReviews(name string) error {
-	for q := (store.Query{Route: name, Limit: pageSize}); ; {
-		reviews, err := m.from.Reviews(context.Background(), q)
-		if err != nil || len(reviews) == 0 {
-			return err
-		}
-		if err := m.step(0, func(ctx context.Context) error { return m.RestoreReviews(ctx, name, reviews) }); err != nil {
-			return err
-		}
-		q.Before = reviews[len(reviews)-1].Serial
-	}
+	return store.EachReview(context.Background(), m.from, store.Query{Route: name}, func(reviews []event.Review) error {
+		return m.step(0, func(ctx context.Context) error { return m.PutReviews(ctx, name, reviews) })
+	})
 }
 
 func (m mover) moveEvents(name string) error {
 	// Members go first, so that they are there when their batch ends.
 	for _, state := range slices.Concat([]event.State{event.Gathered}, event.States) {
-		for q := (store.Query{Route: name, State: state, Limit: pageSize}); ; {
-			events, err := m.from.List(context.Background(), q)
-			if err != nil {
-				return err
-			}
-			if len(events) == 0 {
-				break
-			}
-			if err := m.movePage(events); err != nil {
-				return err
-			}
-			q.Before = events[len(events)-1].ID.Serial()
+		if err := store.EachEvent(context.Background(), m.from, store.Query{Route: name, State: state}, m.movePage); err != nil {
+			return err
 		}
 	}
 	return nil

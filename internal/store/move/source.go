@@ -53,8 +53,8 @@ func (s *Source) NeedsMove(ctx context.Context) bool {
 		return true
 	}
 	routes, routesErr := s.Routes(ctx)
-	records, recordsErr := s.Entries("", nil, 1)
-	return len(routes)+len(records) > 0 || routesErr != nil || recordsErr != nil || s.Wipe(ctx) != nil
+	records, more, recordsErr := s.Entries(ctx, "", "")
+	return len(routes)+len(records)+len(more) > 0 || routesErr != nil || recordsErr != nil || s.Wipe(ctx) != nil
 }
 
 // unlessMoving keeps a move from beginning while claim runs, or fails if one has.

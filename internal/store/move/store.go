@@ -13,7 +13,7 @@ import (
 
 // Store is the new store, with the keys and pauses of the file laid over it until the move is done.
 type Store struct {
-	store.Target
+	store.Store
 	from *Source
 
 	// emptied is set once the file has nothing left to look up, and wiped once the move is done.
@@ -23,11 +23,11 @@ type Store struct {
 }
 
 // Begin starts a move: until Stop, the file takes no new key.
-func Begin(from *Source, to store.Target) *Store {
+func Begin(from *Source, to store.Store) *Store {
 	from.claims.Lock()
 	defer from.claims.Unlock()
 	from.successors.Add(1)
-	return &Store{Target: to, from: from}
+	return &Store{Store: to, from: from}
 }
 
 // Stop gives the file back, in case the next configuration uses it. It doesn't wait
@@ -62,7 +62,7 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 	if a.Event.Grouped() && s.linesLeft(ctx, a.Event.ID.Route()) {
 		a.Start = false
 	}
-	return s.Target.Admit(ctx, l, a)
+	return s.Store.Admit(ctx, l, a)
 }
 
 // AdmitAll implements store.Store.
@@ -87,7 +87,7 @@ func (s *Store) AdmitAll(ctx context.Context, all []store.Entrant) ([]store.Admi
 	if err := cmp.Or(s.mayClaim(), refusal); err != nil || len(rest) == 0 {
 		return results, err
 	}
-	stored, err := s.Target.AdmitAll(ctx, rest)
+	stored, err := s.Store.AdmitAll(ctx, rest)
 	for i, admitted := range stored {
 		results[indexes[i]] = admitted
 	}
@@ -111,7 +111,7 @@ func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.
 	if s.linesLeft(ctx, w.Route) {
 		w.Jobs[event.AttemptTask] = 0
 	}
-	return s.Target.Lease(ctx, l, w)
+	return s.Store.Lease(ctx, l, w)
 }
 
 // linesLeft reports whether the file may have events of the route that stand in a group's line.
@@ -133,13 +133,13 @@ func (s *Store) Swap(ctx context.Context, swap store.Swap) (string, error) {
 	if err := s.mayClaim(); swap.Claim && err != nil {
 		return "", err
 	}
-	return s.Target.Swap(ctx, swap)
+	return s.Store.Swap(ctx, swap)
 }
 
 // SetPaused implements store.Store. A resume goes to the file too, or the move would bring the pause back.
 func (s *Store) SetPaused(ctx context.Context, route string, path event.Path, paused bool) error {
 	if paused || s.emptied.Load() {
-		return s.Target.SetPaused(ctx, route, path, paused)
+		return s.Store.SetPaused(ctx, route, path, paused)
 	}
 	if err := s.from.pausing.Acquire(ctx, 1); err != nil {
 		return err
@@ -148,7 +148,7 @@ func (s *Store) SetPaused(ctx context.Context, route string, path event.Path, pa
 	if err := s.from.Source.SetPaused(ctx, route, path, false); err != nil {
 		return err
 	}
-	return s.Target.SetPaused(ctx, route, path, false)
+	return s.Store.SetPaused(ctx, route, path, false)
 }
 
 // copyPause must succeed before any event of the route enters the new store.
@@ -159,11 +159,11 @@ func (s *Store) copyPause(ctx context.Context, route string) error {
 	defer s.from.pausing.Release(1)
 	stats, err := s.from.Stats(ctx, route)
 	if err == nil && stats.Paused {
-		err = s.Target.SetPaused(ctx, route, event.Path{}, true)
+		err = s.Store.SetPaused(ctx, route, event.Path{}, true)
 	}
 	for _, p := range stats.Paths {
 		if err == nil && p.Paused {
-			err = s.Target.SetPaused(ctx, route, p.Path, true)
+			err = s.Store.SetPaused(ctx, route, p.Path, true)
 		}
 	}
 	if err == nil {
@@ -174,7 +174,7 @@ func (s *Store) copyPause(ctx context.Context, route string) error {
 
 // Stats implements store.Store. It counts the new store's events only, but shows a pause that is still to be copied.
 func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
-	stats, err := s.Target.Stats(ctx, route)
+	stats, err := s.Store.Stats(ctx, route)
 	if err == nil && !stats.Paused && !s.emptied.Load() {
 		inFile, _ := s.from.Stats(ctx, route) // a damaged file has an alert of its own
 		stats.Paused = inFile.Paused

@@ -12,17 +12,7 @@ import (
 )
 
 // target returns a second file in the place of Redis.
-func target(r *workertest.Rig) store.Target {
-	return struct {
-		store.Store
-		restorer
-	}{Store: workertest.OpenFile(r.T)}
-}
-
-type restorer struct{}
-
-func (restorer) RestoreEntries(context.Context, string, []store.Entry) error  { return nil }
-func (restorer) RestoreReviews(context.Context, string, []event.Review) error { return nil }
+func target(r *workertest.Rig) store.Store { return workertest.OpenFile(r.T) }
 
 func admit(r *workertest.Rig, s store.Store) (store.Admitted, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), store.Timeout)

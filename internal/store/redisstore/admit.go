@@ -108,11 +108,11 @@ func (s *Store) AdmitAll(ctx context.Context, all []store.Entrant) ([]store.Admi
 	return results, err
 }
 
-// sealArgs describe the batch, and then each member, of which only Serial, Expect, Token and Progress are set.
+// sealArgs describe the batch, and then each member, of which only Serial, Expect, Token, Progress and Trace are set.
 type sealArgs struct {
 	Serial, Expect, Token, Key, KeyTag string
 	Size                               int64
-	Envelope, Progress, Body           []byte
+	Envelope, Progress, Body, Trace    []byte
 }
 
 var sealScript = newScript[sealArgs, none]("groups", "seal")
@@ -133,7 +133,9 @@ func (s *Store) Seal(ctx context.Context, l store.Limits, sealing store.Sealing)
 		if err != nil {
 			return err
 		}
-		args = append(args, sealArgs{Serial: c.Event.ID.Serial(), Expect: c.Expect, Token: c.Event.Token, Progress: encoded.Progress})
+		args = append(args, sealArgs{
+			Serial: c.Event.ID.Serial(), Expect: c.Expect, Token: c.Event.Token, Progress: encoded.Progress, Trace: encodeTrace(store.TraceOf(c.Event)),
+		})
 	}
 	_, _, err = sealScript.within(l).change(ctx, s, e.ID.Route(), args...)
 	return err

@@ -29,10 +29,11 @@ type Options struct {
 	Now func() time.Time
 }
 
-// Store implements store.Target.
+// Store implements store.Store.
 type Store struct {
 	connection
 	*homes
+	archive
 	writes   *writer
 	sentinel bool
 	now      func() time.Time
@@ -54,7 +55,9 @@ func Open(o Options) (*Store, error) {
 		return nil, err
 	}
 	c := connection{client: connect(0), bulk: connect(bulkTimeout), prefix: cmp.Or(o.Prefix, "hookguard:"), replicas: o.Replicas}
-	return &Store{connection: c, homes: &homes{conn: c}, writes: &writer{connection: c}, now: o.Now, sentinel: strings.Contains(o.URL, "+sentinel://")}, nil
+	s := &Store{connection: c, homes: &homes{conn: c}, writes: &writer{connection: c}, now: o.Now, sentinel: strings.Contains(o.URL, "+sentinel://")}
+	s.archive = archive{s}
+	return s, nil
 }
 
 // Check reports what is wrong with the options, without repeating the URL.

@@ -180,7 +180,7 @@ func (l layout[T]) luaTable(packed string) string {
 		entries = append(entries, fmt.Sprintf("%s = ARGV[at + %d]", f.name, i+1))
 	}
 	if len(names) == 0 {
-		return "return {}"
+		return "return {" + strings.Join(entries, ", ") + "}"
 	}
 	return fmt.Sprintf("local %s = struct.unpack('%s', %s) local t = {%s} %s return t",
 		strings.Join(names, ", "), l.format, packed, strings.Join(entries, ", "), strings.Join(flags, " "))

@@ -16,7 +16,7 @@ type limitsArgs struct {
 	HoldDead                                   bool
 	MaxEvents                                  int
 	MaxGathered                                int64
-	Quiet, MaxWait                             time.Duration
+	Quiet, MaxWait, HistoryAge                 time.Duration
 }
 
 var limitsLayout = layoutOf[limitsArgs]()
@@ -24,7 +24,7 @@ var limitsLayout = layoutOf[limitsArgs]()
 func packLimits(l store.Limits) []byte {
 	return limitsLayout.pack(&limitsArgs{
 		MaxPending: l.MaxPending, MaxDead: l.MaxDead, MaxBytes: l.MaxBytes,
-		MaxHistory: l.History, MaxHistoryBytes: l.HistoryBytes, MaxReplyBytes: l.ReplyBytes,
+		MaxHistory: l.History, MaxHistoryBytes: l.HistoryBytes, MaxReplyBytes: l.ReplyBytes, HistoryAge: l.HistoryAge,
 		Concurrency: l.Concurrency, MaxRunning: l.MaxRunning, Threshold: l.Breaker.Threshold,
 		Lease: l.Lease, StartEvery: l.StartEvery, Cooldown: l.Breaker.Cooldown, DownCooldown: min(l.Breaker.Cooldown, retrypolicy.DownProbeInterval),
 		HoldDead: l.HoldDead, MaxEvents: l.Gather.MaxEvents, MaxGathered: l.Gather.MaxBytes, Quiet: l.Gather.Quiet, MaxWait: l.Gather.MaxWait,

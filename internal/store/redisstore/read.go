@@ -51,7 +51,7 @@ func (s *Store) Get(ctx context.Context, id event.ID) (*event.Event, error) {
 	}
 	found := foundEvents.decode(events.list(0))
 	if found.BodyApart {
-		// A body never changes, so it needs no script.
+		// No script, which would copy it.
 		var home home
 		if home, err = s.home(ctx, id.Route()); err != nil {
 			return nil, err
@@ -64,25 +64,32 @@ func (s *Store) Get(ctx context.Context, id event.ID) (*event.Event, error) {
 	case err != nil:
 		return nil, fmt.Errorf("redis: %w", err)
 	}
-	return found.event(id.Route()), nil
+	e := found.event(id.Route())
+	if found.BodyApart && e.Damage&event.DamagedBody != 0 {
+		// It may have been erased between the two reads.
+		if _, events, err = getScript.read(ctx, s, id.Route(), getArgs{Serial: id.Serial()}); err != nil || foundEvents.decode(events.list(0)).Size != found.Size {
+			return s.Get(ctx, id)
+		}
+	}
+	return e, nil
 }
 
 func stateIndex(state event.State) string       { return "in:" + string(state) }
 func causeIndex(cause retrypolicy.Cause) string { return "in:dead:" + string(cause) }
 
-// pageArgs select the members of a sorted set that are Prefix and a serial.
+// pageArgs select the members that are Prefix and a serial, of the sorted sets that Index names with spaces between.
 type pageArgs struct {
 	Index, Prefix, From, Before string
 	Limit                       int
 	// Line means that Prefix is a group, whose line is read from the front.
-	Line bool
+	Line, Bodies bool
 }
 
 func pageOf(index string, q store.Query) pageArgs {
-	return pageArgs{Index: index, From: q.From, Before: cmp.Or(q.Before, "~"), Limit: q.Limit}
+	return pageArgs{Index: index, From: q.From, Before: cmp.Or(q.Before, "~"), Limit: q.Limit, Bodies: q.Bodies}
 }
 
-var listScript = newScript[pageArgs, none]("read", "list")
+var listScript = newScript[pageArgs, none]("read", "order", "list")
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, q store.Query) (events []*event.Event, _ error) {
@@ -92,6 +99,11 @@ func (s *Store) List(ctx context.Context, q store.Query) (events []*event.Event,
 		page.Index, page.Prefix, page.Line = "lines", keyName(q.Group), true
 	case q.Key != "":
 		page.Index, page.Prefix = "keys", store.KeyTag(q.Key)
+	case q.AnyOf != nil:
+		page.Index = ""
+		for _, state := range q.AnyOf {
+			page.Index += " " + stateIndex(state)
+		}
 	case q.Cause != "":
 		page.Index = causeIndex(q.Cause)
 	case q.Busy:
@@ -120,9 +132,10 @@ type statsResult struct {
 	InLine, Behind, Gathering int64
 	OldestDue                 time.Duration
 	Paused, BreakerOpen       bool
+	Oldest                    string
 }
 
-var statsScript = newScript[none, statsResult]("stats")
+var statsScript = newScript[none, statsResult]("order", "stats")
 
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
@@ -133,7 +146,7 @@ func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
 	stats := store.Stats{
 		States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{},
 		Busy: r.Busy, Bytes: r.Bytes, ReplyBytes: r.ReplyBytes, OldestDue: r.OldestDue, Paused: r.Paused, BreakerOpen: r.BreakerOpen,
-		InLine: r.InLine, Behind: r.Behind, Gathering: r.Gathering,
+		InLine: r.InLine, Behind: r.Behind, Gathering: r.Gathering, Oldest: r.Oldest,
 	}
 	indexes, paths, sizes := lists.list(0), lists.list(1), map[string]int64{}
 	for i := range paths {

@@ -1,11 +1,11 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,18 +14,10 @@ import (
 
 // Risks implements store.Configurable.
 func (s *Store) Risks(ctx context.Context) (risks []store.Risk, err error) {
-	var mu sync.Mutex
-	check := func(ctx context.Context, node *redis.Client) error {
-		found, err := s.risksOf(ctx, node)
-		mu.Lock()
-		defer mu.Unlock()
-		risks = append(risks, found...)
-		return err
-	}
-	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		err = cluster.ForEachMaster(ctx, check)
-	} else {
-		err = check(ctx, s.client.(*redis.Client))
+	nodes, err := s.masters(ctx)
+	for _, node := range nodes {
+		found, nodeErr := s.risksOf(ctx, node)
+		risks, err = append(risks, found...), cmp.Or(err, nodeErr)
 	}
 	slices.SortFunc(risks, func(a, b store.Risk) int { return strings.Compare(a.What, b.What) })
 	return slices.Compact(risks), err

@@ -37,19 +37,23 @@ var luaNumbers = map[string]int{
 	"SHARE_FACTOR": store.ShareFactor, "STALL_AFTER": int(store.StallAfter.Microseconds()), "PATH_MEMORY": int(store.PathMemory.Microseconds()),
 	"MAX_WATCHED_PATHS": store.MaxWatchedPaths, "MAX_PAUSED_PATHS": store.MaxPausedPaths, "MAX_PARKING": store.MaxParking,
 	"RETIME_SLACK": int(store.RetimeSlack.Microseconds()), "BEHIND": int(event.Behind), "PARKED": int(event.Parked), "DIGEST_LEN": len(idempotency.Digest{}),
+	"MAX_LIST_BYTES": store.MaxListBytes, "PERIOD_LEN": periodLen, "HOLDER_CONTENT_AT": event.HolderContentAt + 1,
 	"ADDED_STATUS_BYTES": layoutOf[storedStatus]().zeroBytesFrom(firstAddedField),
 	"KEEP_KEY":           int(event.KeepKey), "RELEASE_KEY": int(event.ReleaseKey), "CLAIM_KEY": int(event.ClaimKey),
 	"ATTEMPT_TASK": int(event.AttemptTask), "TRIAGE_TASK": int(event.TriageTask), "ALERT_TASK": int(event.AlertTask), "ON_FAILURE_TASK": int(event.OnFailureTask),
 }
 
-// withNumbers writes luaNumbers, and the zero digest NO_PATH, into a script. As variables they would be set up again for each run.
+// luaTexts is the same for texts. NO_PATH is the zero digest.
+var luaTexts = map[string]string{"NO_PATH": strings.Repeat(`\0`, len(idempotency.Digest{})), "TRACE_SHARDS": store.TraceShards}
+
+// withNumbers writes luaNumbers and luaTexts into a script. As variables they would be set up again for each run.
 func withNumbers(source string) string {
 	return regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(source, func(name string) string {
 		if n, ok := luaNumbers[name]; ok {
 			return fmt.Sprintf("(%d)", n)
 		}
-		if name == "NO_PATH" {
-			return "'" + strings.Repeat(`\0`, len(idempotency.Digest{})) + "'"
+		if text, ok := luaTexts[name]; ok {
+			return "'" + text + "'"
 		}
 		return name
 	})

@@ -2,7 +2,9 @@ package redisstore
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -32,7 +34,7 @@ type leaseResult struct {
 	Now  int64
 }
 
-var leaseScript = newScript[leaseArgs, leaseResult]("read", "replies", "pace", "groups", "regroup", "pick", "lease")
+var leaseScript = newScript[leaseArgs, leaseResult]("read", "replies", "history", "pace", "groups", "regroup", "pick", "lease")
 
 // Lease implements store.Store.
 func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.Batch, error) {
@@ -83,11 +85,13 @@ type applyArgs struct {
 	Delay                              time.Duration
 	// BareHolder is Holder without its reply, or empty if that reply is small.
 	Holder, BareHolder, Progress, Review []byte
+	// Trace is set for a finished or gathered event. NewRequest, if set, is a size, the envelope's length, the envelope and the body.
+	Trace, NewRequest []byte
 }
 
 type applyResult struct{ Forgotten, Scheduled bool }
 
-var applyScript = newScript[applyArgs, applyResult]("replies", "groups", "breaker", "apply")
+var applyScript = newScript[applyArgs, applyResult]("replies", "history", "traces", "groups", "breaker", "apply")
 
 // Apply implements store.Store.
 func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (store.Applied, error) {
@@ -102,6 +106,14 @@ func (s *Store) Apply(ctx context.Context, l store.Limits, c store.Change) (stor
 		Released: c.Released, AttemptCount: e.AttemptCount, Delay: c.Delay,
 		Gathers: e.Gathers, Batch: c.Batch(), MayEndBatch: c.MayEndBatch(), FreesMembers: c.FreesMembers(), PathName: c.UnwellPath(),
 		Holder: encoded.Holder, BareHolder: store.WithoutReply(encoded.Holder), Progress: encoded.Progress, Review: encoded.Review,
+	}
+	if e.State.Finished() || e.State == event.Gathered {
+		args.Trace = encodeTrace(store.TraceOf(e))
+	}
+	if c.NewRequest {
+		envelope := e.Envelope.Encode()
+		sizes := binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(nil, uint32(e.Size)), uint32(len(envelope)))
+		args.NewRequest = slices.Concat(sizes, envelope, e.Body)
 	}
 	if c.Supersedes() {
 		args.ConflictKey = keyName(e.ConflictHash())

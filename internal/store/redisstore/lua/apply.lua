@@ -32,6 +32,9 @@ local function change_key(a, e, held_by, forget)
   elseif a.key_action == KEEP_KEY and finished(a.state) and (held_by == a.serial or not held_by and a.state == 'delivered') then
     hold(a, 'PX', a.window_ms)
     if a.bare_holder ~= '' then keep_reply(a) end
+    local expires = now + a.window_ms * 1000
+    leave_trace(a.serial, a.trace, now, expires)
+    if #a.holder > HOLDER_DELIVERED_AT + 1 then age_reply(a, now, expires) end
   end
 end
 
@@ -70,6 +73,8 @@ local function end_members(a)
       elseif serial_of(holder) == serial then
         if a.state == 'delivered' and #holder >= HOLDER_DELIVERED_AT then redis.call('SETRANGE', name, HOLDER_DELIVERED_AT - 1, '\1') end
         redis.call('PEXPIRE', name, a.window_ms)
+        local trace = redis.call('HGET', event_prefix .. serial, 'trace')
+        if trace then leave_trace(serial, trace, now, now + a.window_ms * 1000) end
       end
     else
       remove('members', entry)
@@ -98,6 +103,7 @@ local function store_status(a, e)
   end
   if a.busy then index('busy', serial, 1) end
   put(serial, e, 'progress', a.progress)
+  if a.state == 'gathered' then put(serial, e, 'trace', a.trace) end
   if joins then stand(serial, e) end
   account(serial, e, 1)
 end
@@ -117,6 +123,11 @@ local function apply(a)
   unschedule(serial, e)
   account(serial, e, -1)
   observe(a)
+  if a.new_request ~= '' then
+    local size, length, at = struct.unpack('<I4I4', a.new_request)
+    e.size = size
+    put(serial, e, 'envelope', string.sub(a.new_request, at, at + length - 1), 'body', string.sub(a.new_request, at + length))
+  end
   local forget = a.forget and not e.copied
   change_key(a, e, held_by, forget)
   if a.state == 'delivered' or a.state == 'running' then remember_path(a.path) end
@@ -146,29 +157,6 @@ local function supersede(key, except)
       if e and failed(e.state) then put(serial, e, 'superseded', 1) end
       redis.call('ZREM', base .. 'failed', member)
     end
-  end
-end
-
-local function trim_history(most)
-  while most > 0 do
-    flush()
-    local excess = math.max(redis.call('ZCARD', base .. 'history') - limits.max_history, meta.history_bytes > limits.max_history_bytes and 1 or 0)
-    excess = math.min(excess, most, MAX_TRIM)
-    local victims = excess > 0 and redis.call('ZRANGE', base .. 'history', '0', excess - 1) or {}
-    if #victims == 0 then return end
-    most = most - #victims
-    local names = {}
-    for i, victim in ipairs(victims) do
-      names[i] = event_prefix .. victim
-      local e = load(victim, unpack_status_head)
-      if e then
-        account(victim, e, -1)
-        remove('keys', e.key_tag .. victim)
-      else
-        remove('history', victim)
-      end
-    end
-    redis.call('DEL', unpack(names))
   end
 end
 

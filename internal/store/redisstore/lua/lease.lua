@@ -79,7 +79,7 @@ local function start(serial, e)
   return task_bytes < MAX_BATCH_BYTES
 end
 
-local released, retimed = release_dead(), retime()
+local released, retimed, expired = release_dead(), retime(), expire_history()
 local next_at, lanes_changed, any_parked = math.huge, review_lanes(), false
 if a.attempts > 0 then next_at, any_parked = start_all(task_bytes < MAX_BATCH_BYTES and a.attempts - #serials or 0, start) end
 
@@ -109,6 +109,6 @@ if #serials > 0 then
   redis.call('RPUSH', batch_key, unpack(serials))
   redis.call('PEXPIRE', batch_key, math.ceil(limits.lease / 1000))
 end
-if #serials + released > 0 or lanes_changed or any_parked or not counters_whole then save() end
-if trim_replies(limits.max_reply_bytes, MAX_TRIM) or math.max(released, retimed) == MAX_TRIM then next_at = now end
+if #serials + released + expired > 0 or lanes_changed or any_parked or not counters_whole then save() end
+if trim_replies(limits.max_reply_bytes, MAX_TRIM) or math.max(released, retimed, expired) == MAX_TRIM then next_at = now end
 return finish(next_at == math.huge and NEVER or math.max(0, next_at - now))

@@ -30,7 +30,7 @@ for _, member in ipairs(members) do
   account(serial, e, -1)
   leave_line(serial, e)
   e.state, e.token, e.batch, e.due, e.waits, e.expired = 'gathered', member.token, a.serial, 0, 0, false
-  put(serial, e, 'progress', member.progress)
+  put(serial, e, 'progress', member.progress, 'trace', member.trace)
   account(serial, e, 1)
 end
 save()

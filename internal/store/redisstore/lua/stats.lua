@@ -11,7 +11,13 @@ for i, lane in ipairs(watched_lanes()) do
   if lane.probe_at > 0 then open, known_open = open + 1, known_open + redis.call('SISMEMBER', base .. 'paths', lane.path) end
 end
 local in_line = size('lines')
+local arrived_first
+for state, kind in pairs(STATES) do
+  local first = kind == 'undelivered' and redis.call('ZRANGE', base .. 'in:' .. state, 0, 0)[1]
+  if first and (not arrived_first or precedes(first, arrived_first)) then arrived_first = first end
+end
 local answer = ok{
+  oldest = arrived_first,
   bytes = meta.bytes, reply_bytes = reply_bytes, oldest_due = math.max(0, now - oldest), busy = size('busy'), paused = paused,
   breaker_open = meta.probe_at > 0 or open > 0 and known_open == redis.call('SCARD', base .. 'paths'),
   in_line = in_line, behind = math.min(flow.behind, in_line), gathering = math.min(flow.gathering, in_line),

@@ -1,0 +1,277 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/engine"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/operator"
+	"github.com/hookguard/hookguard/internal/problem"
+	"github.com/hookguard/hookguard/internal/search"
+	"github.com/hookguard/hookguard/internal/store"
+)
+
+// Bulk is an action on every event that a filter selects. Its Limit, if set, ends it early.
+type Bulk struct {
+	search.Page
+	Remarks
+	DryRun bool `json:"dry_run,omitzero"`
+	// All lets an erasure go without a filter.
+	All bool `json:"all,omitzero"`
+}
+
+const (
+	// bulkWorkers changes share the store's commits. The attempts that follow obey concurrency.
+	bulkWorkers = 32
+	bulkTime    = time.Minute
+	// searchTime takes its place for a caller that goes through a search in parts, to show its progress.
+	searchTime = 2 * time.Second
+)
+
+// readBulk refuses a filter that is empty or unreadable, since without it every event is selected.
+func readBulk(r *http.Request) (Bulk, error) {
+	query, err := queryOf(r)
+	if err != nil {
+		return Bulk{}, err
+	}
+	flag := func(name string) bool {
+		defer query.Del(name)
+		return query.Has(name) && query.Get(name) != "false"
+	}
+	bulk := Bulk{DryRun: flag("dry_run"), All: flag("all")}
+	if bulk.Page, err = search.ParsePage(query); err != nil {
+		return bulk, err
+	}
+	body, err := decode[json.RawMessage](r)
+	if err != nil {
+		return bulk, err
+	}
+	for _, name := range slices.AppendSeq([]string{"as_of"}, maps.Keys(bulk.Fields())) {
+		if inBody := gjson.GetBytes(body, name); query.Has(name) && query.Get(name) == "" || inBody.Exists() && inBody.String() == "" {
+			return bulk, problem.BadRequest("%s is empty: give it a value, or leave it out to select all", name)
+		}
+	}
+	err = decodeInto(bytes.NewReader(body), &bulk)
+	return bulk, err
+}
+
+func (a api) decideAll(action event.Action) func(*http.Request) (BulkResult, error) {
+	return func(r *http.Request) (BulkResult, error) {
+		bulk, err := readBulk(r)
+		if err != nil {
+			return BulkResult{}, err
+		}
+		return DecideAll(r.Context(), a.engine, action, bulk)
+	}
+}
+
+// DecideAll works through a filter's events, newest first, so it never meets one twice.
+// A request with an AsOf and no Limit is done once, and a repeat gets the first one's result.
+func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bulk) (BulkResult, error) {
+	w := &bulkWork{Bulk: b, engine: e, reached: map[event.ID]bool{}, result: BulkResult{DryRun: b.DryRun, Skipped: map[string]int{}}}
+	if err := w.prepare(ctx, action); err != nil {
+		return w.result, err
+	}
+	if b.DryRun {
+		return w.run(ctx)
+	}
+	// A second click closes the first one's connection.
+	run := func() (BulkResult, error) { return w.run(context.WithoutCancel(ctx)) }
+	if b.AsOf == "" || b.Limit > 0 {
+		return run()
+	}
+	request, err := json.Marshal(b)
+	if err != nil {
+		return w.result, err
+	}
+	return once(ctx, e.Store, idempotency.Sum("bulk", string(action), string(request)), run)
+}
+
+type bulkWork struct {
+	Bulk
+	engine   *engine.Engine
+	decision event.Decision
+	asOf     time.Time
+
+	mu     sync.Mutex
+	result BulkResult
+	// reached has the events that an erasure has dealt with.
+	reached map[event.ID]bool
+}
+
+func (w *bulkWork) prepare(ctx context.Context, action event.Action) (err error) {
+	if w.decision, err = w.Remarks.decision(action); err != nil {
+		return err
+	}
+	switch {
+	case w.Version != "":
+		return problem.BadRequest("version goes with one event: for several, pass the time of the listing as as_of")
+	case action == event.Erase && w.Filter == search.Filter{} && !w.All:
+		return problem.BadRequest("without a filter every event would be erased: give one, or if that is meant pass all")
+	case action == event.Erase && w.engine.Moving():
+		return errMoving
+	case action == event.Erase:
+		for name, count := range w.engine.Monitor.Spooled(ctx) {
+			if w.Route == "" || w.Route == name {
+				w.result.Spooled += count
+			}
+		}
+	case action == event.Approve:
+		w.State = cmp.Or(w.State, event.Held)
+	default:
+		w.State = cmp.Or(w.State, event.Dead)
+	}
+	if w.asOf, err = w.Moment(); err != nil {
+		return err
+	}
+	w.AsOf = w.asOf.Format(time.RFC3339Nano)
+	return checkRoute(ctx, w.engine, w.Route)
+}
+
+func (w *bulkWork) run(ctx context.Context) (BulkResult, error) {
+	action, budget := w.decision.Action, bulkTime
+	if w.Limit > 0 && w.Text != "" && (w.DryRun || action != event.Replay) {
+		budget = searchTime
+	}
+	var last []*event.Event
+	for began, page := time.Now(), w.Page; ; page.Cursor = w.result.Next {
+		page.Limit = min(search.MaxLimit, cmp.Or(max(w.Limit-w.result.Matched, 0), search.MaxLimit))
+		found, err := w.engine.Finder.Events(ctx, page)
+		if w.result.Next = found.Next; err != nil {
+			return w.result, err
+		}
+		var alone []*event.Event
+		for _, ev := range slices.DeleteFunc(found.Events, w.isUnseen) {
+			// A group's replays join its line oldest first, and a member is erased with its batch.
+			if w.result.Matched++; ev.Grouped() && action == event.Replay || ev.State == event.Gathered && action == event.Erase {
+				last = append(last, ev)
+			} else {
+				alone = append(alone, ev)
+			}
+		}
+		if err := w.apply(ctx, slices.Chunk(alone, 1)); err != nil {
+			return w.result, err
+		}
+		if found.Next == "" || w.Limit > 0 && w.result.Matched >= w.Limit || time.Since(began) > budget {
+			err = w.apply(ctx, inLines(last))
+			return w.result, err
+		}
+	}
+}
+
+// isUnseen reports whether an event is not as it was at asOf, or has nothing left to erase.
+func (w *bulkWork) isUnseen(ev *event.Event) bool {
+	p := &ev.Progress
+	decidedSince := p.Decision != nil && p.Decision.At.After(w.asOf)
+	if w.decision.Action == event.Erase {
+		return ev.ReceivedAt.After(w.asOf) || p.Erased && !decidedSince
+	}
+	return ev.ReceivedAt.After(w.asOf) || p.DiedAt.After(w.asOf) || decidedSince || ev.State == event.Delivered && ev.LastAttempt().Ended().After(w.asOf)
+}
+
+// inLines sorts events by their groups, each in order of arrival. Replays join a line in the order in which they are made.
+func inLines(events []*event.Event) iter.Seq[[]*event.Event] {
+	slices.SortFunc(events, func(a, b *event.Event) int {
+		return cmp.Or(a.ReceivedAt.Compare(b.ReceivedAt), cmp.Compare(a.ID, b.ID))
+	})
+	lines := map[idempotency.Digest][]*event.Event{}
+	for _, ev := range events {
+		lines[ev.Group] = append(lines[ev.Group], ev)
+	}
+	return maps.Values(lines)
+}
+
+// apply works on several lines at once, and on the events of each in turn.
+func (w *bulkWork) apply(ctx context.Context, lines iter.Seq[[]*event.Event]) error {
+	workers, failed := errgroup.WithContext(ctx)
+	workers.SetLimit(bulkWorkers)
+	for line := range lines {
+		workers.Go(func() error {
+			for _, ev := range line {
+				// Once one has failed, the others would each wait for the same failure in turn.
+				if err := failed.Err(); err != nil {
+					return err
+				}
+				if err := w.count(ctx, ev); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return workers.Wait()
+}
+
+// count acts on one event, and adds that to the result.
+func (w *bulkWork) count(ctx context.Context, ev *event.Event) error {
+	act := w.decide
+	if w.decision.Action == event.Erase {
+		act = w.erase
+	}
+	one, err := act(ctx, ev)
+	switch {
+	case err == nil && w.DryRun:
+		one.Done, one.Sample = 1, []event.View{View(w.engine, ev)}
+	case err == nil:
+		one.Done = 1
+	case store.Answered(err), errors.As(err, new(operator.RefusedError)):
+		one = BulkResult{Skipped: map[string]int{err.Error(): 1}}
+	default:
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.result.Add(one)
+	return nil
+}
+
+const errApproveAlone = operator.RefusedError("the event came with another event's key and a different body: compare the two, and approve it by itself")
+
+func (w *bulkWork) decide(ctx context.Context, ev *event.Event) (one BulkResult, _ error) {
+	// Force is only for those listed as delivered, not for one that somebody has replayed since.
+	e, d, force := w.engine, w.decision, w.Force && ev.State == event.Delivered
+	if err := e.Operator.Check(ctx, ev, d, force); err != nil {
+		return one, err
+	}
+	isConflict := ev.Progress.ConflictsWith != ""
+	switch {
+	case d.Action == event.Approve && isConflict:
+		return one, errApproveAlone
+	case d.Action == event.Approve:
+		conflicts, err := e.Operator.Conflicts(ctx, ev)
+		if one.Contested = min(len(conflicts), 1); err != nil {
+			return one, err
+		}
+	case d.Action == event.Replay:
+		start := event.StartTop
+		if !d.FromTop {
+			start = e.Runs.Plan(e.Routes[ev.ID.Route()], ev).Starts
+		}
+		if one.Starts = map[event.Start]int{start: 1}; isConflict {
+			one.Contested = 1
+		}
+	}
+	if w.DryRun {
+		return one, nil
+	}
+	d.Version = ev.Version()
+	decided, err := e.Operator.Decide(ctx, ev.ID, d, force)
+	if decided.Repeated {
+		err = operator.RefusedError("the event was " + d.Action.Done() + " meanwhile, by another request")
+	}
+	return one, err
+}

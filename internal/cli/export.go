@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookguard/hookguard/internal/admin"
+	"github.com/hookguard/hookguard/internal/search"
+	"github.com/hookguard/hookguard/internal/triageeval"
+)
+
+func exportCommand(target Target) *cobra.Command {
+	var (
+		filter search.Filter
+		cases  bool
+	)
+	cmd := &cobra.Command{
+		Use:     "export",
+		Short:   "Writes events with their bodies, or labelled cases, as JSON Lines",
+		Example: "  caddy hookguard export --state dead > dead.jsonl\n  caddy hookguard export --cases > cases.jsonl",
+		Args:    cobra.NoArgs,
+		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, _ []string) error {
+			out := json.NewEncoder(cmd.OutOrStdout())
+			if !cases {
+				return exportEvents(api, filter, out)
+			}
+			if filter != (search.Filter{}) {
+				return errors.New("--cases takes no filter")
+			}
+			labelled, err := call[[]triageeval.Case](api, http.MethodGet, "/triage/cases", none{})
+			if err == nil && len(labelled) == 0 {
+				fmt.Fprintln(cmd.ErrOrStderr(), admin.NoCases)
+			}
+			for _, c := range labelled {
+				err = errors.Join(err, out.Encode(c))
+			}
+			return err
+		}),
+	}
+	filterFlags(cmd, &filter)
+	cmd.Flags().BoolVar(&cases, "cases", false, "Write the failures that people labelled, for triage-eval")
+	return cmd
+}
+
+func exportEvents(api Transport, filter search.Filter, out *json.Encoder) error {
+	for page := (search.Page{Filter: filter}); ; {
+		list, err := call[admin.EventList](api, http.MethodGet, "/events?"+page.Values().Encode(), none{})
+		if err != nil {
+			return err
+		}
+		for _, listed := range list.Events {
+			ev, err := listed, error(nil)
+			if !listed.BodyGone {
+				ev, err = getEvent(api, string(listed.ID))
+			}
+			if err == nil {
+				err = out.Encode(ev)
+			}
+			// It may have left the history since it was listed.
+			if answer, _ := errors.AsType[answerError](err); err != nil && answer.Status != http.StatusNotFound {
+				return err
+			}
+		}
+		if list.Next == nil {
+			return nil
+		}
+		page.Cursor = *list.Next
+	}
+}
