@@ -6,7 +6,7 @@ GOLANGCI_LINT_DIR := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)
 GOLANGCI_LINT := $(GOLANGCI_LINT_DIR)/bin/golangci-lint
 FUZZTIME ?= 30s
 DEMO_PORT ?= 8080
-BENCH ?= Standard|Options|LargeBodies|OneConnection|Backlog|MillionKeys|Uploads|Order
+BENCH ?= Standard|Options|LargeBodies|OneConnection|Backlog|MillionKeys|Uploads|Order|Search
 
 .PHONY: build run demo test test-e2e test-versions n8n test-build chaos bench soak lint fuzz xcaddy redis-server test-tools golangci-lint
 
@@ -31,7 +31,7 @@ test: test-tools
 
 # Before a real n8n. The first run installs two versions, each of which takes 3 GB and about 10 minutes.
 test-e2e: n8n-1.123.81
-	@tools/install.sh "$(CACHE)" redis-server initdb postgres
+	@tools/install.sh "$(CACHE)" redis-server initdb postgres chromium
 	go test -race -count=1 -timeout 90m -v -tags e2e -skip OtherVersions ./e2e $(E2E_FLAGS)
 
 # Before three more: one before 2.37, the oldest that works, and one that is too old.

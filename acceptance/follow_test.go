@@ -101,14 +101,14 @@ func TestTheConsoleFollowsARunAndSaysWhereAReplayStarts(t *testing.T) {
 	c.Post(hook, body).Want(t, http.StatusOK, "delivered")
 	id := c.Events(route, "running")[0].ID
 	b := openBrowser(t, c)
-	b.await("#running", "1running")
+	b.Await("#running", "1running")
 	b.inspect("running", "?event="+id)
-	b.await("#run", "Running in n8n")
+	b.Await("#run", "Running in n8n")
 
 	n8n.work()
-	b.await("#plan", "resumes execution 1 at node Step")
+	b.Await("#plan", "resumes execution 1 at node Step")
 	b.inspect("plan", "?event="+id)
-	b.do(chromedp.Click("input[name=from_top]"), chromedp.Click("button[value=replay]"))
-	b.await("#state", "delivered")
+	b.Do(chromedp.Click("input[name=from_top]"), chromedp.Click("button[value=replay]"))
+	b.Await("#state", "delivered")
 	assert.Equal(t, n8ntest.Count{Sent: 2, Succeeded: 1}, n8n.Count(body))
 }

@@ -29,30 +29,48 @@ func unpack(t *testing.T, format, name string) string {
 
 // The fixtures were written by the releases whose file had that format, and must never be written again.
 // Each holds a paused route with one event in each lasting state, named by its key, and a key of hookguard_seen.
-// Part of the file's data is still in its journal. The keys of finished events expire in December 2036.
+// backup1 is the same data in format 1 of backups. Part of the file's data is still in its journal. The keys of finished events expire in December 2036.
 func TestFormat1Opens(t *testing.T) { testFormatOpens(t, "format1") }
 func TestFormat2Opens(t *testing.T) { testFormatOpens(t, "format2") }
 
-// storeLines has, for each kind of store, what opens a fixture.
-func storeLines(format string) map[string]func(*testing.T) string {
-	return map[string]func(*testing.T) string{
-		"file": func(t *testing.T) string { return "store file " + unpack(t, format, "events.db") },
-		"redis": func(t *testing.T) string {
-			return kit.StartRedis(t, "--dir", filepath.Dir(unpack(t, format, "dump.rdb"))).Store().Line
+// opener starts Caddy on a fixture's data, with the settings that it is given for its store.
+type opener func(*testing.T, func(kit.Store) kit.Config) *kit.Caddy
+
+// openers has one for each kind of store, and if the fixture has a backup, one that restores it into each.
+func openers(format string) map[string]opener {
+	all := map[string]opener{
+		"file": func(t *testing.T, settings func(kit.Store) kit.Config) *kit.Caddy {
+			return kit.StartCaddy(t, settings(kit.Store{Line: "store file " + unpack(t, format, "events.db")}))
+		},
+		"redis": func(t *testing.T, settings func(kit.Store) kit.Config) *kit.Caddy {
+			return kit.StartCaddy(t, settings(kit.StartRedis(t, "--dir", filepath.Dir(unpack(t, format, "dump.rdb"))).Store()))
 		},
 	}
+	if format == "format1" {
+		return all
+	}
+	for name, newStore := range newStores {
+		all["backup into "+name] = func(t *testing.T, settings func(kit.Store) kit.Config) *kit.Caddy {
+			c := kit.StartCaddy(t, settings(newStore(t)))
+			command(t, c, 0, "restore", filepath.Join(kit.Root(t), "acceptance", "testdata", format, "backup1"))
+			return c
+		}
+	}
+	return all
 }
 
 // This fixture, which must never be written again either, has Redis's format 2. It holds a line that a dead
 // letter holds up, an event for a paused path, a dead batch of two, and a third member that is still gathering.
 func TestFormat2WithGroupsOpens(t *testing.T) {
 	t.Parallel()
-	for name, line := range storeLines("format2-groups") {
+	for name, open := range openers("format2-groups") {
 		t.Run(name, func(t *testing.T) {
 			up, chat := kit.StartUpstream(t), kit.StartUpstream(t)
-			settings := config(kit.Store{Line: line(t)}, up, "order_by json:order.id {\non_dead hold\n}")
-			settings.Site += "hookguard /chat chat {\nto " + chat.Addr + "\ngather path {\nquiet 1ms\n}\n}"
-			c := kit.StartCaddy(t, settings)
+			c := open(t, func(store kit.Store) kit.Config {
+				settings := config(store, up, "order_by json:order.id {\non_dead hold\n}")
+				settings.Site += "hookguard /chat chat {\nto " + chat.Addr + "\ngather path {\nquiet 1ms\n}\n}"
+				return settings
+			})
 			c.Post(hook, orderEvent("a", "4")).Want(t, http.StatusAccepted, "queued")
 			c.Post("/chat", kit.Payload("m1")).Want(t, http.StatusAccepted, "duplicate")
 			chat.AwaitHits(1)
@@ -72,12 +90,14 @@ func TestFormat2WithGroupsOpens(t *testing.T) {
 
 func testFormatOpens(t *testing.T, format string) {
 	t.Parallel()
-	for name, line := range storeLines(format) {
+	for name, open := range openers(format) {
 		t.Run(name, func(t *testing.T) {
 			up := kit.StartUpstream(t)
-			settings := config(kit.Store{Line: line(t)}, up)
-			settings.Site += "hookguard_seen /seen {\ntoken t\n}"
-			c := kit.StartCaddy(t, settings)
+			c := open(t, func(store kit.Store) kit.Config {
+				settings := config(store, up)
+				settings.Site += "hookguard_seen /seen {\ntoken t\n}"
+				return settings
+			})
 			ids := map[string]string{}
 			for _, ev := range c.Events(route, "") {
 				assert.Equal(t, ev.Key, ev.State)

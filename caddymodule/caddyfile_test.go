@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/retrypolicy"
@@ -81,6 +82,10 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 		rate 30/m
 		on_store_error spool
 		history 0 1KB
+		history_age 7d
+		expect 1h
+		expect 1d /a /b
+		reveal header:x-shop query:ref
 		retry {
 			attempts 2
 			base 2s
@@ -112,9 +117,11 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 	r.Upstream, r.Classifier.SuccessHeader = nil, nil
 	assert.Equal(t, &route.Route{
 		Name: "r", OnConflict: route.ConflictReject, Window: 24 * time.Hour, Timeout: 5 * time.Second, MaxBody: 1 << 20,
-		DeadAlertAt: 4, StuckAfter: 5 * time.Minute, Spool: true, SecretFields: []string{"X-Mine", "t"},
+		DeadAlertAt: 4, StuckAfter: 5 * time.Minute, Spool: true, SecretFields: []string{"X-Mine", "t"}, Revealed: []string{"X-Shop", "ref", "Idempotency-Key"},
+		Expect: []route.Expectation{{Within: time.Hour}, {Path: event.PathOf("/a"), Within: 24 * time.Hour}, {Path: event.PathOf("/b"), Within: 24 * time.Hour}},
 		Limits: store.Limits{
-			Lease: 5 * time.Second, MaxPending: 10, MaxBytes: 2000, HistoryBytes: 1000, ReplyBytes: 3000, StartEvery: 2 * time.Second, Concurrency: 3, MaxRunning: 7,
+			HistoryAge: 7 * 24 * time.Hour,
+			Lease:      5 * time.Second, MaxPending: 10, MaxBytes: 2000, HistoryBytes: 1000, ReplyBytes: 3000, StartEvery: 2 * time.Second, Concurrency: 3, MaxRunning: 7,
 			Breaker: retrypolicy.Breaker{Threshold: 2, Cooldown: 3 * time.Second},
 		},
 		Policy: retrypolicy.Policy{Attempts: 2, Base: 2 * time.Second, Cap: time.Minute, AtMostOnce: true, MaxAge: time.Hour, NotFoundFor: time.Second},
@@ -182,6 +189,11 @@ func TestAMistakeNamesItsLineAndAFix(t *testing.T) {
 		{global("store redis {env.HOOKGUARD_UNSET}"), "set it in the environment", "3"},
 		{global("lease 10ms"), "at least 1s", "3"},
 		{site("to a:1\nfollow no"), "one of: on, off", "4"},
+		{site("to a:1\nhistory_age 1ms"), "history_age is 1ms", "4"},
+		{site("to a:1\nexpect /a"), "is not a duration", "4"},
+		{site("to a:1\nexpect 1h /a/*"), "one whole path", "4"},
+		{site("to a:1\nexpect 1h /a\nexpect 2h /a"), "given twice for /a", "5"},
+		{site("to a:1\nreveal json:a"), "write header:<name>", "4"},
 		{site("to a:1\nmax_running 0"), "above 0", "4"},
 		{site("to a:1\nresume off\nfollow on"), "keep one", "5"},
 		{site("to a:1\nfollow off\nstuck_after 1m"), "runs that are followed", "5"},

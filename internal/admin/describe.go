@@ -63,9 +63,15 @@ func describeConflicts(ctx context.Context, e *engine.Engine, ev *event.Event, v
 	if v.Comparison == nil {
 		v.Comparison, _ = deadletter.Compare(ctx, e.Store, ev)
 	}
-	if undecided := ev.State == event.Dead || ev.State == event.Held; undecided && (len(conflicts) > 0 || v.ConflictsWith != "") {
-		v.Warning = cmp.Or(v.Warning, "Another event has this key and a different body. Compare the two first: if you let both go, both run.")
+	if undecided := ev.State == event.Dead || ev.State == event.Held; !undecided || len(conflicts) == 0 && v.ConflictsWith == "" {
+		return
 	}
+	if contested, isConflict := ev.Contested(); isConflict {
+		if first, _ := e.Store.Holder(ctx, v.Route, contested); first != nil && first.Accepted() {
+			v.Warning = cmp.Or(v.Warning, "An event with this key and a different body has run already. Compare the two first: if you let this one go, it runs too.")
+		}
+	}
+	v.Warning = cmp.Or(v.Warning, "Another event has this key and a different body. Compare the two first: if you let both go, both run.")
 }
 
 func pathStats(stats store.Stats, ev *event.Event) (path store.PathStats) {

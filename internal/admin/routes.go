@@ -84,7 +84,7 @@ func (a api) routes(r *http.Request) (RouteList, error) {
 			Behind: s.Behind, Gathering: s.Gathering, Gathered: s.States[event.Gathered], Paths: []Path{}, BranchOf: a.engine.Routes.OrDefault(s.Name).BranchOf,
 		}
 		traffic := Traffic(r.Context(), a.engine, s.Name)
-		route.OldestSeconds, route.Recent, route.Silent = s.LongestWait().Seconds(), traffic.Recent().Refusals, a.engine.Monitor.Silent(s.Name)
+		route.OldestSeconds, route.Recent, route.Silent = s.LongestWait().Seconds(), traffic.Recent().Refusals, a.engine.Monitor.Meter().Silent(s.Name)
 		for _, p := range s.Paths {
 			route.Paths = append(route.Paths, Path{Path: p.Name, Paused: p.Paused, Breaker: breakerState(p.BreakerOpen), Parked: p.Parked})
 		}
@@ -100,11 +100,11 @@ func Stats(ctx context.Context, e *engine.Engine) ([]monitor.RouteStats, error) 
 	return e.Monitor.RouteStats(ctx)
 }
 
-// Traffic is monitor.Monitor.Traffic for a person who waits.
+// Traffic is monitor.Meter.Traffic for a person who waits.
 func Traffic(ctx context.Context, e *engine.Engine, route string) monitor.Series {
 	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 	defer cancel()
-	return e.Monitor.Traffic(ctx, route)
+	return e.Monitor.Meter().Traffic(ctx, route)
 }
 
 func breakerState(open bool) string {

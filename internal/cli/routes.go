@@ -27,7 +27,7 @@ func statusCommand(target Target) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED", "RUNNING", "LONGEST WAIT"}}, list.StoreFailing || list.N8nTrouble != ""
+			rows, unwell := [][]string{{"ROUTE", "STATE", "BREAKER", "WAITING", "IN FLIGHT", "HELD", "DEAD", "OLDEST DUE", "SPOOLED", "RUNNING"}}, list.StoreFailing || list.N8nTrouble != ""
 			for _, r := range list.Routes {
 				state := "running"
 				if !r.Configured {
@@ -38,8 +38,7 @@ func statusCommand(target Target) *cobra.Command {
 				unwell = unwell || state != "running" || r.Breaker == "open" || r.Dead > 0 || r.Spooled > 0 || len(r.Silent) > 0 ||
 					slices.ContainsFunc(r.Paths, func(p admin.Path) bool { return p.Paused || p.Breaker == "open" })
 				rows = append(rows, []string{r.Name, state, r.Breaker, fmt.Sprint(r.Pending - r.Held - r.Delivering - r.Running), fmt.Sprint(r.Delivering),
-					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String(), fmt.Sprint(r.Spooled), fmt.Sprint(r.Running),
-					(time.Duration(r.OldestSeconds) * time.Second).String()})
+					fmt.Sprint(r.Held), fmt.Sprint(r.Dead), (time.Duration(r.OldestDueSeconds) * time.Second).String(), fmt.Sprint(r.Spooled), fmt.Sprint(r.Running)})
 			}
 			err = show(cmd, list, func(w io.Writer) {
 				table(w, rows)
@@ -70,6 +69,9 @@ func statusCommand(target Target) *cobra.Command {
 func describeRoute(w io.Writer, r admin.Route) {
 	for _, line := range append(r.Recent.Describe(), r.Silent...) {
 		fmt.Fprintf(w, "%s: %s\n", r.Name, line)
+	}
+	if r.OldestSeconds >= time.Minute.Seconds() {
+		fmt.Fprintf(w, "%s: its oldest unfinished event came %s ago\n", r.Name, time.Duration(r.OldestSeconds)*time.Second)
 	}
 	if r.Dead > 0 {
 		var causes []string

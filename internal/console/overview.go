@@ -80,7 +80,7 @@ func (v visit) card(r monitor.RouteStats, storeFailing bool) (c routeCard, err e
 	series := admin.Traffic(v.ctx, v.engine, r.Name)
 	c.Troubles = series.Recent().Describe()
 	c.draw(series[:])
-	for _, silence := range v.engine.Monitor.Silent(r.Name) {
+	for _, silence := range v.engine.Monitor.Meter().Silent(r.Name) {
 		c.Troubles = append(c.Troubles, "There has been "+silence)
 	}
 	if r.Spooled > 0 {

@@ -102,7 +102,7 @@ func New(backends Backends, c Config) *Engine {
 		Client: client, Routes: c.Routes, Alerts: alerts, Memory: &main.figures, Thresholds: c.Thresholds, ConsoleURL: c.ConsoleURL, Files: backends.damage,
 	}
 	e.Monitor.Settings, _ = main.store.(store.Configurable)
-	e.Receiver = &delivery.Receiver{Pool: pool, Senders: &main.senders, Traffic: e.Monitor}
+	e.Receiver = &delivery.Receiver{Pool: pool, Senders: &main.senders, Traffic: e.Monitor.Meter()}
 	e.Seen = seen.Keys{Pool: pool}
 	e.duties = append(e.duties, alerts.Run, e.Monitor.Run)
 	e.addWorkers(pool, alerts, main)
@@ -134,7 +134,7 @@ func (e *Engine) addWorkers(pool *worker.Pool, alerts *alert.Alerter, main *Back
 		Client: client, N8n: n8nrun.NewMirror(client, e.N8n), SafeWorkflows: e.SafeWorkflows,
 		API: &n8nrun.Health{Client: client, Alerts: alerts, Patience: e.Thresholds.For},
 	}
-	deliverer := &delivery.Deliverer{Client: client, Senders: &main.senders, Traffic: e.Monitor, Resumer: executions}
+	deliverer := &delivery.Deliverer{Client: client, Senders: &main.senders, Traffic: e.Monitor.Meter(), Resumer: executions}
 	triager := &deadletter.Triager{
 		Client: client, Senders: &main.senders, Runs: n8nrun.Settler{Executions: executions, Deliverer: deliverer, Routes: e.Routes}, Judge: e.Judge, Gate: e.Gate,
 	}

@@ -131,7 +131,7 @@ func (s *faultyStore) Apply(ctx context.Context, l store.Limits, c store.Change)
 	}
 	if s.repeatApply.Swap(false) {
 		_, _ = s.Store.Apply(ctx, l, c)
-		time.Sleep(5 * time.Second)
+		time.Sleep(2 * time.Second)
 	}
 	return s.Store.Apply(ctx, l, c)
 }

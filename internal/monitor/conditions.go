@@ -136,7 +136,7 @@ func (m *Monitor) checkRoutes(routes []RouteStats) {
 	var reads sync.WaitGroup
 	for i, r := range routes {
 		reads.Go(func() {
-			findings[i] = append(m.findings(r, m.recentTraffic(r.Name)), m.silences(m.Routes.OrDefault(r.Name))...)
+			findings[i] = append(m.findings(r, m.Meter().recentTraffic(r.Name)), m.Meter().silences(m.Routes.OrDefault(r.Name))...)
 		})
 	}
 	reads.Wait()

@@ -62,7 +62,7 @@ func TestALostShardSilencesNoConditionAndRepeatsNone(t *testing.T) {
 
 		shards.down.Store(true)
 		for range minAttempts {
-			m.CountAttempt("r", false, time.Second)
+			m.Meter().CountAttempt("r", false, time.Second)
 		}
 		workertest.Pass(3 * time.Minute)
 		r.True(slices.ContainsFunc(inbox.Alerts(), func(a alert.Alert) bool { return a.Route == "lost" }))

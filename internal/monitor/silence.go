@@ -58,22 +58,22 @@ func covers(e route.Expectation, ev *event.Event) bool {
 }
 
 // CountEvent implements delivery.Counter.
-func (m *Monitor) CountEvent(ev *event.Event) {
-	r := m.Routes[ev.ID.Route()]
+func (m Meter) CountEvent(ev *event.Event) {
+	r := m.routes[ev.ID.Route()]
 	if r == nil {
 		return
 	}
 	for _, e := range r.Expect {
 		if covers(e, ev) {
-			m.Memory.arrivals.update(watched{r.Name, e.Path.Digest}, func(a *arrival) { a.at = time.Now() })
+			m.memory.arrivals.update(watched{r.Name, e.Path.Digest}, func(a *arrival) { a.at = time.Now() })
 		}
 	}
 }
 
 // Silent describes each expect of a route that is not met.
-func (m *Monitor) Silent(name string) (silences []string) {
-	for _, e := range m.Routes.OrDefault(name).Expect {
-		if m.Memory.arrivals.of(watched{name, e.Path.Digest}).silent {
+func (m Meter) Silent(name string) (silences []string) {
+	for _, e := range m.routes.OrDefault(name).Expect {
+		if m.memory.arrivals.of(watched{name, e.Path.Digest}).silent {
 			silences = append(silences, describeSilence(e))
 		}
 	}
@@ -89,17 +89,17 @@ func describeSilence(e route.Expectation) string {
 }
 
 // silences leaves out what the store can't tell, since another instance may have had an event.
-func (m *Monitor) silences(r *route.Route) (all []finding) {
+func (m Meter) silences(r *route.Route) (all []finding) {
 	for _, e := range r.Expect {
 		var last time.Time
-		err := m.Client.Call(r.Name, func(ctx context.Context) (err error) {
+		err := m.client.Call(r.Name, func(ctx context.Context) (err error) {
 			last, err = m.lastEvent(ctx, r.Name, e)
 			return err
 		})
 		if err != nil {
 			return all
 		}
-		a := m.Memory.arrivals.update(watched{r.Name, e.Path.Digest}, func(a *arrival) { a.silent = time.Since(last) >= e.Within })
+		a := m.memory.arrivals.update(watched{r.Name, e.Path.Digest}, func(a *arrival) { a.silent = time.Since(last) >= e.Within })
 		hint := fmt.Sprintf("None has come since %s. Check that the sender still has the webhook turned on, and its address and its secret.", last.UTC().Format(time.RFC3339))
 		all = append(all, finding{routeFinding{a.silent, causeSilent, describeSilence(e), hint}, e.Path.Name})
 	}
@@ -107,10 +107,10 @@ func (m *Monitor) silences(r *route.Route) (all []finding) {
 }
 
 // lastEvent returns when any instance last had an event, or else when one was first expected.
-func (m *Monitor) lastEvent(ctx context.Context, name string, e route.Expectation) (time.Time, error) {
-	own := m.Memory.arrivals.of(watched{name, e.Path.Digest})
+func (m Meter) lastEvent(ctx context.Context, name string, e route.Expectation) (time.Time, error) {
+	own := m.memory.arrivals.of(watched{name, e.Path.Digest})
 	share := func(newest time.Time) (time.Time, error) {
-		return store.Update(ctx, m.Client, idempotency.Sum("last event", name, string(e.Path.Digest[:])), e.Within+lastEventTTL, func(last *time.Time) bool {
+		return store.Update(ctx, m.client, idempotency.Sum("last event", name, string(e.Path.Digest[:])), e.Within+lastEventTTL, func(last *time.Time) bool {
 			news := last.IsZero() || newest.After(*last)
 			if news {
 				*last = cmp.Or(newest, time.Now())
@@ -123,7 +123,7 @@ func (m *Monitor) lastEvent(ctx context.Context, name string, e route.Expectatio
 		return last, err
 	}
 	// An instance may have died before it told of its last events, or had no expect yet.
-	newest, err := m.Client.List(ctx, store.Query{Route: name, AnyOf: event.States, From: event.FirstSerial(time.Now().Add(-e.Within)), Limit: lastEventSample})
+	newest, err := m.client.List(ctx, store.Query{Route: name, AnyOf: event.States, From: event.FirstSerial(time.Now().Add(-e.Within)), Limit: lastEventSample})
 	for _, ev := range newest {
 		if covers(e, ev) {
 			return share(ev.ReceivedAt)

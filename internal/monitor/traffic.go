@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker"
 )
 
 // Traffic counts what happened on a route, over all instances.
@@ -133,8 +135,19 @@ func (t *tally) under(route string, stored Series) Series {
 	return stored
 }
 
+// Meter counts what arrives and what is attempted, and shares that between instances.
+type Meter struct {
+	client  *worker.Client
+	routes  route.Table
+	memory  *Memory
+	latency time.Duration
+}
+
+// Meter returns the one that the monitor's conditions go by.
+func (m *Monitor) Meter() Meter { return Meter{m.Client, m.Routes, m.Memory, m.Thresholds.Latency} }
+
 // CountRefusal implements delivery.Counter.
-func (m *Monitor) CountRefusal(route string, status int) {
+func (m Meter) CountRefusal(route string, status int) {
 	var r Refusals
 	switch status {
 	case http.StatusConflict: // a copy that came early
@@ -145,32 +158,32 @@ func (m *Monitor) CountRefusal(route string, status int) {
 	default:
 		r.Invalid = 1
 	}
-	m.Memory.traffic.add(route, Traffic{Refusals: r})
+	m.memory.traffic.add(route, Traffic{Refusals: r})
 }
 
 // CountRequest implements delivery.Counter.
-func (m *Monitor) CountRequest(route string) { m.Memory.traffic.add(route, Traffic{Requests: 1}) }
+func (m Meter) CountRequest(route string) { m.memory.traffic.add(route, Traffic{Requests: 1}) }
 
 // CountAttempt implements delivery.Counter.
-func (m *Monitor) CountAttempt(route string, delivered bool, took time.Duration) {
+func (m Meter) CountAttempt(route string, delivered bool, took time.Duration) {
 	traffic := Traffic{Attempts: 1}
 	if !delivered {
 		traffic.Failures = 1
 	}
-	if took > m.Thresholds.Latency {
+	if took > m.latency {
 		traffic.Slow = 1
 	}
-	m.Memory.traffic.add(route, traffic)
+	m.memory.traffic.add(route, traffic)
 }
 
 // Traffic returns a route's counts over all instances, or if the store fails those of this one.
-func (m *Monitor) Traffic(ctx context.Context, route string) Series {
+func (m Meter) Traffic(ctx context.Context, route string) Series {
 	stored, _ := m.addTraffic(ctx, route, Traffic{})
-	return m.Memory.traffic.under(route, stored)
+	return m.memory.traffic.under(route, stored)
 }
 
-func (m *Monitor) addTraffic(ctx context.Context, route string, traffic Traffic) (Series, error) {
-	minutes, err := store.Update(ctx, m.Client, idempotency.Sum("traffic", route), TrafficMinutes*time.Minute, func(minutes *byMinute) bool {
+func (m Meter) addTraffic(ctx context.Context, route string, traffic Traffic) (Series, error) {
+	minutes, err := store.Update(ctx, m.client, idempotency.Sum("traffic", route), TrafficMinutes*time.Minute, func(minutes *byMinute) bool {
 		*minutes = minutes.plus(traffic)
 		return traffic != Traffic{}
 	})
@@ -179,10 +192,10 @@ func (m *Monitor) addTraffic(ctx context.Context, route string, traffic Traffic)
 
 // recentTraffic stores a route's new counts, and returns those of the last minutes. If the store
 // fails, the new counts are dropped: they feed a chart and thresholds, which can spare a few.
-func (m *Monitor) recentTraffic(route string) Traffic {
-	traffic, own := m.Memory.traffic.take(route)
+func (m Meter) recentTraffic(route string) Traffic {
+	traffic, own := m.memory.traffic.take(route)
 	var series Series
-	err := m.Client.Call(route, func(ctx context.Context) (err error) {
+	err := m.client.Call(route, func(ctx context.Context) (err error) {
 		series, err = m.addTraffic(ctx, route, traffic)
 		return err
 	})

@@ -18,6 +18,10 @@ type Event struct {
 	NextAttemptAt time.Time `json:"next_attempt_at"`
 	Attempts      []Attempt `json:"attempts"`
 	Verdict       *Verdict  `json:"verdict"`
+	Version       string    `json:"version"`
+	ErrorGroup    string    `json:"error_group"`
+	BodyGone      bool      `json:"body_gone"`
+	EndedAt       time.Time `json:"ended_at"`
 	Waiting       bool      `json:"waiting"`
 	N8n           struct {
 		Execution string `json:"execution_id"`

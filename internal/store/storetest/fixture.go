@@ -20,7 +20,7 @@ type Opener func(t *testing.T, now func() time.Time) store.Store
 
 // Run checks a store. Each case uses a route of its own, so stores may share a server.
 func Run(t *testing.T, open Opener) {
-	for _, cases := range []map[string]func(*fixture){claimCases, leaseCases, limitCases, recordCases, copyCases, groupCases, togetherCases, pathCases, modelCases()} {
+	for _, cases := range []map[string]func(*fixture){claimCases, leaseCases, limitCases, recordCases, copyCases, groupCases, togetherCases, pathCases, archiveCases, modelCases()} {
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {
 				f := newFixture(t, name)
