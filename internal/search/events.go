@@ -46,16 +46,26 @@ func (f *Finder) Events(ctx context.Context, p Page) (found Found, _ error) {
 	}
 	turn := f.pace.begin(s.Text != "")
 	defer turn.end()
-	for began, before := time.Now(), ""; ; before = events.last {
+	began, firstRead := time.Now(), time.Time{}
+	for {
 		if err := turn.await(ctx); err != nil {
 			return found, err
+		}
+		if found.Searched <= 1 {
+			firstRead = time.Now()
+		}
+		// What has been read is used, or over a slow link each call would read a page to search one event.
+		last := events.last
+		if found.Searched > 0 && (time.Since(began) > budget && events.mustRead() || time.Since(firstRead) > budget) {
+			found.Next = cursorAt(last, s.asOf)
+			return found, nil
 		}
 		ev, ok, err := events.take(ctx)
 		if !ok {
 			return found, err
 		}
-		if len(found.Events) == s.query.Limit || s.scans() && before != "" && time.Since(began) > budget {
-			found.Next = cursorAt(before, s.asOf)
+		if len(found.Events) == s.query.Limit {
+			found.Next = cursorAt(last, s.asOf)
 			return found, nil
 		}
 		if s.scans() {

@@ -2,6 +2,7 @@ package search
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hookguard/hookguard/internal/store"
 )
@@ -29,12 +30,17 @@ func (m *merger[T]) add(q store.Query, routes []string) {
 	}
 }
 
+func (s *stream[T]) mustRead() bool { return len(s.items) == 0 && !s.ended }
+
+// mustRead reports whether take would call the store.
+func (m *merger[T]) mustRead() bool { return slices.ContainsFunc(m.streams, (*stream[T]).mustRead) }
+
 // take returns the next item. Of two with one serial it is that of the earlier stream.
 func (m *merger[T]) take(ctx context.Context) (item T, ok bool, err error) {
 	for {
 		var newest *stream[T]
 		for _, s := range m.streams {
-			if len(s.items) == 0 && !s.ended {
+			if s.mustRead() {
 				if s.items, s.ended, err = m.read(ctx, &s.query); err != nil {
 					return item, false, err
 				}

@@ -46,8 +46,8 @@ type slowStore struct {
 }
 
 func (s *slowStore) List(ctx context.Context, q store.Query) ([]*event.Event, error) {
-	time.Sleep(100 * time.Millisecond)
-	s.worked += 100 * time.Millisecond
+	time.Sleep(250 * time.Millisecond)
+	s.worked += 250 * time.Millisecond
 	return s.Store.List(ctx, q)
 }
 
@@ -85,6 +85,7 @@ func TestATextSearchGoesInPartsAndRests(t *testing.T) {
 		r.ElementsMatch(want, keys)
 		r.Equal(300, searched)
 		r.Greater(calls, 1)
+		r.Less(calls, 30, "each uses the pages that it has read")
 		r.GreaterOrEqual(time.Since(began), 4*slow.worked)
 
 		stopped, stop := context.WithCancel(r.Context())

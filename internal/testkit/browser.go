@@ -66,8 +66,14 @@ func (b Browser) Eval(script string) string {
 // Await waits, across page loads, until an element shows a text.
 func (b Browser) Await(selector, want string) {
 	b.Helper()
+	var text string
+	defer func() {
+		if !strings.Contains(text, want) {
+			b.Logf("it shows %q", text)
+		}
+	}()
 	Eventually(b, selector+" shows "+want, func() bool {
-		text, _ := chromedp.Run(b.Tab, chromedp.Evaluate[string](fmt.Sprintf("document.readyState == 'complete' && document.querySelector(%q)?.textContent || ''", selector)))
+		text, _ = chromedp.Run(b.Tab, chromedp.Evaluate[string](fmt.Sprintf("document.readyState == 'complete' && document.querySelector(%q)?.textContent || ''", selector)))
 		return strings.Contains(text, want)
 	})
 }
