@@ -42,12 +42,12 @@ func TestABadFilterNamesItsField(t *testing.T) {
 // slowStore takes simulated time for each page.
 type slowStore struct {
 	store.Store
-	worked time.Duration
+	perPage, worked time.Duration
 }
 
 func (s *slowStore) List(ctx context.Context, q store.Query) ([]*event.Event, error) {
-	time.Sleep(250 * time.Millisecond)
-	s.worked += 250 * time.Millisecond
+	time.Sleep(s.perPage)
+	s.worked += s.perPage
 	return s.Store.List(ctx, q)
 }
 
@@ -70,27 +70,29 @@ func TestATextSearchGoesInPartsAndRests(t *testing.T) {
 			ev.Size, ev.BodySum = ev.RequestSize(), 0
 			r.Admit(ev)
 		}
-		slow := &slowStore{Store: r.Client}
-		f, began := finder(slow), time.Now()
-		var keys []string
-		calls, searched := 0, 0
-		for page := (Page{Filter: Filter{Text: "nEEDLE"}}); calls == 0 || page.Cursor != ""; calls++ {
-			found, err := f.Events(r.Context(), page)
-			r.NoError(err)
-			for _, ev := range found.Events {
-				keys = append(keys, ev.Key)
+		searchAll := func(slow *slowStore) (calls int) {
+			var keys []string
+			f, searched := finder(slow), 0
+			for page := (Page{Filter: Filter{Text: "nEEDLE"}}); calls == 0 || page.Cursor != ""; calls++ {
+				found, err := f.Events(r.Context(), page)
+				r.NoError(err)
+				for _, ev := range found.Events {
+					keys = append(keys, ev.Key)
+				}
+				searched, page.Cursor = searched+found.Searched, found.Next
 			}
-			searched, page.Cursor = searched+found.Searched, found.Next
+			r.ElementsMatch(want, keys)
+			r.Equal(300, searched)
+			return calls
 		}
-		r.ElementsMatch(want, keys)
-		r.Equal(300, searched)
-		r.Greater(calls, 1)
-		r.Less(calls, 30, "each uses the pages that it has read")
+		slow, began := &slowStore{Store: r.Client, perPage: 100 * time.Millisecond}, time.Now()
+		r.Greater(searchAll(slow), 1)
 		r.GreaterOrEqual(time.Since(began), 4*slow.worked)
+		r.Less(searchAll(&slowStore{Store: r.Client, perPage: 2 * budget}), 30, "each call uses the pages that it has read")
 
 		stopped, stop := context.WithCancel(r.Context())
 		stop()
-		_, err := f.Events(stopped, Page{Filter: Filter{Text: "needle"}})
+		_, err := finder(r.Client).Events(stopped, Page{Filter: Filter{Text: "needle"}})
 		r.ErrorIs(err, context.Canceled)
 	})
 }
