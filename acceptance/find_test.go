@@ -149,8 +149,8 @@ func TestASearchShowsItsProgressAndStops(t *testing.T) {
 		c.Post(hook, fmt.Sprintf(`{"webhookId":"%s-%d","needle":%t,"rest":%q}`, strings.Repeat("long", 50), i, i%299 == 0, strings.Repeat("x", 1000)))
 	}
 	b := openBrowser(t, c)
-	// A page then takes over 0.2 s, which with the rest after it is more than one call's second.
-	link.Throttle(500 << 10)
+	// The first two of three pages, with their rests, then take more than one call's second.
+	link.Throttle(400 << 10)
 	_, err := chromedp.Call(b.Tab, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: holdFetches})
 	require.NoError(t, err)
 	search := b.base + "?view=events&text=" + url.QueryEscape(`needle":TRUE`)

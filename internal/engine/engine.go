@@ -123,7 +123,7 @@ func (e *Engine) addPeople(alerts *alert.Alerter, backends Backends) {
 		e.Archiver.Spool = backends.Spool.source.Source
 	}
 	e.Store = store.Impatient{Store: e.Store}
-	e.Finder = &search.Finder{Store: e.Store, RouteNames: e.Monitor.RouteNames}
+	e.Finder = &search.Finder{Store: e.Store, RouteNames: e.Monitor.RouteNames, Busy: e.Monitor.Meter().Busy}
 	e.Operator = &operator.Operator{Client: worker.NewClient(e.Store, &backends.Main.queues, e.Log, e.Metrics), Routes: e.Routes, CanResume: e.N8n != nil}
 	e.Eraser = operator.Eraser{Operator: e.Operator, Alerts: alerts}
 }

@@ -182,6 +182,22 @@ func (m Meter) Traffic(ctx context.Context, route string) Series {
 	return m.memory.traffic.under(route, stored)
 }
 
+// busyAt is how many requests and attempts in this minute and the last make a store busy.
+const busyAt = 2000
+
+// Busy reports whether the routes have much traffic, over all instances.
+func (m Meter) Busy(ctx context.Context) bool {
+	// Short, as it comes before other calls of a person who waits. This instance's own counts need none.
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout/8)
+	defer cancel()
+	var sum Traffic
+	for name := range m.routes {
+		series := m.Traffic(ctx, name)
+		sum = sum.Plus(series[TrafficMinutes-1]).Plus(series[TrafficMinutes-2])
+	}
+	return sum.Requests+sum.Attempts >= busyAt
+}
+
 func (m Meter) addTraffic(ctx context.Context, route string, traffic Traffic) (Series, error) {
 	minutes, err := store.Update(ctx, m.client, idempotency.Sum("traffic", route), TrafficMinutes*time.Minute, func(minutes *byMinute) bool {
 		*minutes = minutes.plus(traffic)

@@ -25,6 +25,8 @@ type Finder struct {
 	Store store.Store
 	// RouteNames lists the routes that a filter without one reads.
 	RouteNames func(context.Context) ([]string, error)
+	// Busy reports whether senders need the store.
+	Busy func(context.Context) bool
 
 	pace pace
 }
@@ -44,7 +46,10 @@ func (f *Finder) Events(ctx context.Context, p Page) (found Found, _ error) {
 	if err != nil {
 		return found, err
 	}
-	turn := f.pace.begin(s.Text != "")
+	var turn turn
+	if s.Text != "" {
+		turn = f.pace.begin(f.Busy(ctx))
+	}
 	defer turn.end()
 	began, firstRead := time.Now(), time.Time{}
 	for {

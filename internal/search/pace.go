@@ -7,30 +7,32 @@ import (
 )
 
 const (
-	// A search of bodies works for a spell, and then rests for restRatio times as long.
-	spell     = 5 * time.Millisecond
-	restRatio = 4
-	maxRest   = time.Second
+	// A search of bodies works for a spell, and then rests as long, or while senders are busy busyRest times as long.
+	spell    = 5 * time.Millisecond
+	busyRest = 7
+	maxRest  = time.Second
 )
 
-// pace gives all searches of bodies together a fifth of one core, which leaves the rest, and the store, to senders.
+// pace gives all searches of bodies together a part of one core, which leaves the rest, and the store, to senders.
 type pace struct {
 	mu sync.Mutex
 	// rested is when the work so far has had its rest.
 	rested time.Time
 }
 
-// turn is one search's use of a pace. With no pace it never waits.
+// turn is one search's use of a pace. The zero value never waits.
 type turn struct {
-	pace  *pace
-	since time.Time
+	pace      *pace
+	restRatio time.Duration
+	since     time.Time
 }
 
-func (p *pace) begin(paced bool) *turn {
-	if !paced {
-		return &turn{}
+func (p *pace) begin(busy bool) turn {
+	t := turn{pace: p, restRatio: 1, since: time.Now()}
+	if busy {
+		t.restRatio = busyRest
 	}
-	return &turn{pace: p, since: time.Now()}
+	return t
 }
 
 // end books the work since the last rest, and returns when it is paid for.
@@ -44,7 +46,7 @@ func (t *turn) end() time.Time {
 	if t.pace.rested.Before(now) {
 		t.pace.rested = now
 	}
-	t.pace.rested = t.pace.rested.Add(min(restRatio*now.Sub(t.since), maxRest))
+	t.pace.rested = t.pace.rested.Add(min(t.restRatio*now.Sub(t.since), maxRest))
 	return t.pace.rested
 }
 

@@ -52,7 +52,7 @@ func (s *slowStore) List(ctx context.Context, q store.Query) ([]*event.Event, er
 }
 
 func finder(s store.Store) *Finder {
-	return &Finder{Store: s, RouteNames: func(context.Context) ([]string, error) { return []string{"other", "r"}, nil }}
+	return &Finder{Store: s, Busy: func(context.Context) bool { return true }, RouteNames: func(context.Context) ([]string, error) { return []string{"other", "r"}, nil }}
 }
 
 func TestATextSearchGoesInPartsAndRests(t *testing.T) {
@@ -85,9 +85,9 @@ func TestATextSearchGoesInPartsAndRests(t *testing.T) {
 			r.Equal(300, searched)
 			return calls
 		}
-		slow, began := &slowStore{Store: r.Client, perPage: 100 * time.Millisecond}, time.Now()
+		slow, began := &slowStore{Store: r.Client, perPage: 60 * time.Millisecond}, time.Now()
 		r.Greater(searchAll(slow), 1)
-		r.GreaterOrEqual(time.Since(began), 4*slow.worked)
+		r.GreaterOrEqual(time.Since(began), 7*slow.worked)
 		r.Less(searchAll(&slowStore{Store: r.Client, perPage: 2 * budget}), 30, "each call uses the pages that it has read")
 
 		stopped, stop := context.WithCancel(r.Context())
