@@ -17,6 +17,7 @@ func TestATextIsFoundHoweverItIsEncoded(t *testing.T) {
 		`{"name":"JOSÉ & SON"}`:            "",
 		`{"name":"Jos\u00e9 \u0026 Son"}`:  "application/json",
 		"\uFEFF" + `["José & Son"]`:        "text/plain",
+		"Jose\u0301\u00a0& Son":            "text/plain",
 		"name=Jos%C3%A9+%26+Son":           form,
 		`p=%22Jos%5Cu00e9+%26+Son%22`:      form,
 		"<n>Jos\xe9 &amp; Son</n>":         "text/xml; charset=ISO-8859-1",

@@ -19,10 +19,11 @@ import (
 )
 
 const (
-	// DefaultLimit is the size of a page, and MaxLimit the largest.
+	// DefaultLimit is the size of a page.
 	DefaultLimit = 100
-	MaxLimit     = 1000
-	maxText      = 1000
+	// MaxLimit is the largest.
+	MaxLimit = 1000
+	maxText  = 1000
 )
 
 // Backlog is a filter's state for the events that the upstream has yet to take.

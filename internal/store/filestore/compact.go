@@ -34,9 +34,9 @@ type compaction struct {
 	census census
 }
 
-func compactingPath(path string) (real, temporary string, err error) {
-	real, err = filepath.EvalSymlinks(path)
-	return real, real + ".compacting", err
+func compactingPath(path string) (resolved, temporary string, err error) {
+	resolved, err = filepath.EvalSymlinks(path)
+	return resolved, resolved + ".compacting", err
 }
 
 // Compact implements store.Archive.
