@@ -100,9 +100,14 @@ func TestErasedContentIsInNoByte(t *testing.T) {
 			require.Equal(t, markers, markersIn(t, dirs...))
 			runs := len(up.Hits())
 
+			wantProblem(t, c.Admin(http.MethodPost, "/hookguard/events/"+replayed+"/erase?dryrun", ""), http.StatusBadRequest, "not a parameter")
+			for _, action := range []string{"replay", "discard", "erase"} {
+				assert.Contains(t, api(t, c, http.MethodPost, "/events/"+replayed+"/"+action+"?dry_run=true", "").Body, `"dry_run":true`)
+			}
+			assert.Regexp(t, `(?s)erased too.*: 2\n.*never be delivered: 3\n.*member2`, command(t, c, 0, "erase", c.Events("chat", "dead")[0].ID, "--dry-run"))
 			wantProblem(t, c.Admin(http.MethodPost, "/hookguard/events/erase", ""), http.StatusBadRequest, "without a filter")
 			assert.Regexp(t, `(?m)^7 of 7 would be erased`, command(t, c, 0, "erase", "--route", "chat", "--dry-run"))
-			assert.Contains(t, command(t, c, 0, "erase", "--route", route, "--text", "ZZBODY"), "with the same content")
+			assert.Contains(t, command(t, c, 0, "erase", "--route", route, "--text", "ZZBODY"), "Further events that are erased too")
 			assert.Contains(t, command(t, c, 0, "erase", "--text", "ZZBODY"), "7 of 7 erased")
 			command(t, c, 0, "compact")
 			assert.Empty(t, markersIn(t, dirs...))

@@ -62,7 +62,7 @@ func TestASilentPathAlerts(t *testing.T) {
 	t.Parallel()
 	kit.EachStore(t, func(t *testing.T, store kit.Store) {
 		channel := kit.StartUpstream(t)
-		store.Line += "alert webhook http://" + channel.Addr + "\n"
+		store.Line += "alert webhook http://" + channel.Addr + "\nalert_interval 1s\n"
 		up := kit.StartUpstream(t)
 		c := guard(t, store, up, "expect 1s "+refund, "expect 1h")
 		c.Post(hook, kit.Payload("elsewhere"))
@@ -70,8 +70,7 @@ func TestASilentPathAlerts(t *testing.T) {
 		assert.Contains(t, command(t, c, 2, "status", "--check"), "no event on /webhook/refund for 1s")
 		kit.Eventually(t, "events end the silence", func() bool {
 			c.Post(refund, kit.Payload(time.Now().String()))
-			return len(channel.Hits()) > 1
+			return regexp.MustCompile(`"cause":"silent".*"resolved":true`).MatchString(strings.Join(bodiesOf(channel.Hits()), "\n"))
 		})
-		assert.Regexp(t, `"cause":"silent".*"resolved":true`, channel.Hits()[1].Body)
 	})
 }

@@ -15,7 +15,8 @@ func contentDigest(text []byte, volatile []string) Digest {
 		s.volatileDepth = 1
 	}
 	s.value(0)
-	return digest(s.out)
+	sum := digest(s.out) // which a malformed body could have as its fingerprint
+	return Sum("content", string(sum[:]))
 }
 
 // sorter rewrites JSON with each object's members in order of their names. A long object is

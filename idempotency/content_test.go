@@ -31,7 +31,7 @@ func TestContentIgnoresOnlyTheOrderOfMembers(t *testing.T) {
 	for _, different := range [][2]string{
 		{`[1,2]`, `[2,1]`}, {`{"a":1,"b":2}`, `{"a":2,"b":1}`}, {`{"a":1,"a":2}`, `{"a":2,"a":1}`}, {`{"a":1,"\u0061":2}`, `{"\u0061":2,"a":1}`},
 		{`{"a":{"b":1},"c":2}`, `{"a":{"b":1,"c":2}}`}, {`{"a":1}`, `{"a":"1"}`}, {`[[1],2]`, `[[1,2]]`}, {`{"a":{"try":1}}`, `{"a":{"try":2}}`},
-		{`{"a":9007199254740993}`, `{"a":9007199254740992}`}, {"b=1&a=2", "a=2&b=1"},
+		{`{"a":9007199254740993}`, `{"a":9007199254740992}`}, {"b=1&a=2", "a=2&b=1"}, {`{"a":1}`, `{"a":1,}`},
 	} {
 		assert.NotEqual(t, identityOf(t, different[0], "try").Content, identityOf(t, different[1], "try").Content, different)
 	}

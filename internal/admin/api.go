@@ -39,7 +39,7 @@ func New(e *engine.Engine) http.Handler {
 	mux.Handle("POST /routes/{name}/pause", endpoint(e.Log, a.pause(true)))
 	mux.Handle("POST /routes/{name}/resume", endpoint(e.Log, a.pause(false)))
 	for _, action := range event.Actions {
-		mux.Handle("POST /events/{id}/"+string(action), endpoint(e.Log, a.decide(action)))
+		mux.Handle("POST /events/{id}/"+string(action), a.decide(action))
 		mux.Handle("POST /events/"+string(action), endpoint(e.Log, a.decideAll(action)))
 	}
 	mux.Handle("POST /events/{id}/resend", endpoint(e.Log, a.resend))
@@ -96,7 +96,7 @@ func Explain(log *zap.Logger, err error) (status int, says string) {
 		return http.StatusBadRequest, err.Error()
 	case errors.Is(err, store.ErrNotFound), errors.Is(err, operator.ErrNoRoute):
 		return http.StatusNotFound, err.Error()
-	case errors.As(err, new(operator.RefusedError)), errors.Is(err, store.ErrKeyTaken), errors.Is(err, store.ErrTooManyPaths), errors.Is(err, backup.ErrNotEmpty):
+	case errors.As(err, new(operator.RefusedError)), errors.Is(err, store.ErrKeyTaken), errors.Is(err, store.ErrTooManyPaths), errors.As(err, new(backup.RefusedError)):
 		return http.StatusConflict, err.Error()
 	case errors.As(err, new(*store.DamageError)), errors.As(err, new(store.NewerFormatError)), errors.As(err, new(store.CompactError)), errors.As(err, new(archiveError)):
 		return http.StatusServiceUnavailable, err.Error()

@@ -48,11 +48,7 @@ func readBulk(r *http.Request) (Bulk, error) {
 	if err != nil {
 		return Bulk{}, err
 	}
-	flag := func(name string) bool {
-		defer query.Del(name)
-		return query.Has(name) && query.Get(name) != "false"
-	}
-	bulk := Bulk{DryRun: flag("dry_run"), All: flag("all")}
+	bulk := Bulk{DryRun: takeFlag(query, "dry_run"), All: takeFlag(query, "all")}
 	if bulk.Page, err = search.ParsePage(query); err != nil {
 		return bulk, err
 	}
@@ -82,7 +78,7 @@ func (a api) decideAll(action event.Action) func(*http.Request) (BulkResult, err
 // DecideAll works through a filter's events, newest first, so it never meets one twice.
 // A request with an AsOf and no Limit is done once, and a repeat gets the first one's result.
 func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bulk) (BulkResult, error) {
-	w := &bulkWork{Bulk: b, engine: e, reached: map[event.ID]bool{}, result: BulkResult{DryRun: b.DryRun, Skipped: map[string]int{}}}
+	w := newBulkWork(e, b)
 	if err := w.prepare(ctx, action); err != nil {
 		return w.result, err
 	}
@@ -111,6 +107,10 @@ type bulkWork struct {
 	result BulkResult
 	// reached has the events that an erasure has dealt with.
 	reached map[event.ID]bool
+}
+
+func newBulkWork(e *engine.Engine, b Bulk) *bulkWork {
+	return &bulkWork{Bulk: b, engine: e, reached: map[event.ID]bool{}, result: BulkResult{DryRun: b.DryRun, Skipped: map[string]int{}}}
 }
 
 func (w *bulkWork) prepare(ctx context.Context, action event.Action) (err error) {
@@ -157,7 +157,7 @@ func (w *bulkWork) run(ctx context.Context) (BulkResult, error) {
 		var alone []*event.Event
 		for _, ev := range slices.DeleteFunc(found.Events, w.isUnseen) {
 			// A group's replays join its line oldest first, and a member is erased with its batch.
-			if w.result.Matched++; ev.Grouped() && action == event.Replay || ev.State == event.Gathered && action == event.Erase {
+			if w.result.Matched++; ev.Grouped() && action == event.Replay || ev.Progress.Links.Batch != "" && action == event.Erase {
 				last = append(last, ev)
 			} else {
 				alone = append(alone, ev)
@@ -224,8 +224,6 @@ func (w *bulkWork) count(ctx context.Context, ev *event.Event) error {
 	}
 	one, err := act(ctx, ev)
 	switch {
-	case err == nil && w.DryRun:
-		one.Done, one.Sample = 1, []event.View{View(w.engine, ev)}
 	case err == nil:
 		one.Done = 1
 	case store.Answered(err), errors.As(err, new(operator.RefusedError)):
@@ -266,6 +264,7 @@ func (w *bulkWork) decide(ctx context.Context, ev *event.Event) (one BulkResult,
 		}
 	}
 	if w.DryRun {
+		one.Sample = []event.View{View(e, ev)}
 		return one, nil
 	}
 	d.Version = ev.Version()

@@ -7,23 +7,17 @@ import (
 )
 
 func (w *bulkWork) erase(ctx context.Context, ev *event.Event) (one BulkResult, err error) {
-	eraser := w.engine.Eraser
-	if ev.State == event.Gathered && !w.DryRun {
-		if ev, err = w.engine.Finder.Event(ctx, string(ev.ID)); err != nil {
-			return one, err
-		}
+	if w.isReached(ev.ID) {
+		return BulkResult{Related: -1}, nil // it is selected after all
 	}
-	family, err := eraser.Family(ctx, ev)
-	if ev.State == event.Gathered && w.isReached(ev.ID) {
-		err = nil // a dry run has left its batch as it was
-	}
+	family, err := w.engine.Eraser.Family(ctx, ev)
 	if err == nil && !w.DryRun {
-		_, err = eraser.Erase(ctx, ev, w.decision)
+		_, err = w.engine.Eraser.Erase(ctx, ev, w.decision)
 	}
-	if err == nil {
-		one.Related = w.reach(ev, family)
+	if err != nil {
+		return one, err
 	}
-	return one, err
+	return w.reach(ev, family), nil
 }
 
 func (w *bulkWork) isReached(id event.ID) bool {
@@ -32,18 +26,22 @@ func (w *bulkWork) isReached(id event.ID) bool {
 	return w.reached[id]
 }
 
-// reach notes an erased family, and returns by how many that changes the events that are erased without being selected.
-func (w *bulkWork) reach(selected *event.Event, family []*event.Event) (related int) {
+// reach counts the events of an erased family that no other family had.
+func (w *bulkWork) reach(selected *event.Event, family []*event.Event) (one BulkResult) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.reached[selected.ID] {
-		related--
-	}
-	w.reached[selected.ID] = true
+	one.Related = -1 // for the selected one, which is counted below or was before
 	for _, ev := range family {
-		if !w.reached[ev.ID] && !ev.Progress.Erased {
-			w.reached[ev.ID], related = true, related+1
+		if w.reached[ev.ID] || ev.Progress.Erased && ev != selected {
+			continue
+		}
+		w.reached[ev.ID] = true
+		if one.Related++; !ev.State.Finished() {
+			one.Undelivered++
+		}
+		if w.DryRun {
+			one.Sample = append(one.Sample, View(w.engine, ev))
 		}
 	}
-	return related
+	return one
 }

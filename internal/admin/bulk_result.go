@@ -19,8 +19,10 @@ type BulkResult struct {
 	Starts map[event.Start]int `json:"starts,omitzero"`
 	// Contested counts the replays and approvals that are done of events that share their key with another body.
 	Contested int `json:"contested,omitzero"`
-	// Related counts the further events that an erasure reaches, as they have the same content.
+	// Related counts the further events that an erasure reaches.
 	Related int `json:"related,omitzero"`
+	// Undelivered counts the events, selected or further, that it ends before they were delivered.
+	Undelivered int `json:"undelivered,omitzero"`
 	// Spooled counts the events that an erasure has not looked at, as they are in this instance's spool.
 	Spooled int64 `json:"spooled,omitzero"`
 	// Sample has the newest events that a dry run would act on.
@@ -36,6 +38,7 @@ const bulkSample = 10
 // Add counts another part of the same work.
 func (r *BulkResult) Add(part BulkResult) {
 	r.Matched, r.Done, r.Contested, r.Related = r.Matched+part.Matched, r.Done+part.Done, r.Contested+part.Contested, r.Related+part.Related
+	r.Undelivered += part.Undelivered
 	r.Spooled = max(r.Spooled, part.Spooled)
 	for reason, n := range part.Skipped {
 		r.Skipped[reason] += n
@@ -75,7 +78,8 @@ func (r *BulkResult) Warnings() (lines []string) {
 		says  string
 	}{
 		{int64(r.Contested), "Sharing their key with another event whose body differs"},
-		{int64(r.Related), "Further events with the same content, such as copies, batches and their members, which are erased too"},
+		{int64(r.Related), "Further events that are erased too, as copies, as batches, or as the other members of a batch"},
+		{int64(r.Undelivered), "Events that are not finished, and so will never be delivered"},
 		{r.Spooled, "Events in the spool, which can be erased only once the store has them"},
 	} {
 		if warning.count > 0 {
@@ -84,3 +88,6 @@ func (r *BulkResult) Warnings() (lines []string) {
 	}
 	return lines
 }
+
+// EraseLimits says what an erasure by text doesn't find.
+const EraseLimits = "A text is looked for only in stored bodies, and not in headers, queries or replies. An event that has left the history can still have a stored reply: erase that by its key."

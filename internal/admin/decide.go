@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/hookguard/hookguard/internal/engine"
@@ -71,14 +72,40 @@ func Decide(ctx context.Context, e *engine.Engine, text string, action event.Act
 	return e.Operator.Decide(ctx, id, d, r.Force)
 }
 
-func (a api) decide(action event.Action) func(*http.Request) (event.View, error) {
-	return func(r *http.Request) (event.View, error) {
-		remarks, err := decode[Remarks](r)
-		query, queryErr := queryOf(r)
-		if err = cmp.Or(err, queryErr); err != nil {
+// Preview says what Decide would do, or why it would not.
+func Preview(ctx context.Context, e *engine.Engine, text string, action event.Action, r Remarks) (result BulkResult, err error) {
+	w := newBulkWork(e, Bulk{DryRun: true})
+	if w.decision, err = r.decision(action); err != nil {
+		return result, err
+	}
+	ev, err := e.Finder.Event(ctx, text)
+	switch {
+	case err != nil:
+	case r.Version != "" && r.Version != ev.Version():
+		err = operator.ErrChanged
+	case action == event.Erase:
+		result, err = w.erase(ctx, ev)
+	default:
+		result.Sample, err = []event.View{View(e, ev)}, e.Operator.Check(ctx, ev, w.decision, r.Force)
+	}
+	result.Matched, result.Done = 1, 1
+	w.result.Add(result)
+	return w.result, err
+}
+
+func (a api) decide(action event.Action) http.HandlerFunc {
+	preview := endpoint(a.engine.Log, func(r *http.Request) (BulkResult, error) {
+		remarks, err := readRemarks(r, action)
+		if err != nil {
+			return BulkResult{}, err
+		}
+		return Preview(r.Context(), a.engine, r.PathValue("id"), action, remarks)
+	})
+	act := endpoint(a.engine.Log, func(r *http.Request) (event.View, error) {
+		remarks, err := readRemarks(r, action)
+		if err != nil {
 			return event.View{}, err
 		}
-		remarks.Version = cmp.Or(remarks.Version, query.Get("version"))
 		decided, err := Decide(r.Context(), a.engine, r.PathValue("id"), action, remarks)
 		if err != nil {
 			return event.View{}, err
@@ -86,5 +113,30 @@ func (a api) decide(action event.Action) func(*http.Request) (event.View, error)
 		v := View(a.engine, decided.Event)
 		v.Repeated = decided.Repeated
 		return v, nil
+	})
+	return func(w http.ResponseWriter, r *http.Request) {
+		if takeFlag(r.URL.Query(), "dry_run") {
+			preview(w, r)
+		} else {
+			act(w, r)
+		}
 	}
+}
+
+// readRemarks refuses an unknown parameter only for an erasure, since programs may pass the other actions some that they have always ignored.
+func readRemarks(r *http.Request, action event.Action) (Remarks, error) {
+	remarks, err := decode[Remarks](r)
+	query, queryErr := queryOf(r)
+	remarks.Version = cmp.Or(remarks.Version, query.Get("version"))
+	for name := range query {
+		if action == event.Erase && name != "version" && name != "dry_run" {
+			queryErr = problem.BadRequest("%q is not a parameter: use version or dry_run", name)
+		}
+	}
+	return remarks, cmp.Or(err, queryErr)
+}
+
+func takeFlag(query url.Values, name string) bool {
+	defer query.Del(name)
+	return query.Has(name) && query.Get(name) != "false"
 }

@@ -66,9 +66,11 @@ func describeConflicts(ctx context.Context, e *engine.Engine, ev *event.Event, v
 	if undecided := ev.State == event.Dead || ev.State == event.Held; !undecided || len(conflicts) == 0 && v.ConflictsWith == "" {
 		return
 	}
-	if contested, isConflict := ev.Contested(); isConflict {
+	if contested, isConflict := ev.Contested(); isConflict && v.ConflictsWith != "" {
 		if first, _ := e.Store.Holder(ctx, v.Route, contested); first != nil && first.Accepted() {
 			v.Warning = cmp.Or(v.Warning, "An event with this key and a different body has run already. Compare the two first: if you let this one go, it runs too.")
+		} else if first, _ := store.GetOrRecall(ctx, e.Store, v.ConflictsWith, ev.Key); first != nil && first.State == event.Discarded {
+			v.Warning = cmp.Or(v.Warning, "The event that came first with this key, and a different body, has been discarded or erased.")
 		}
 	}
 	v.Warning = cmp.Or(v.Warning, "Another event has this key and a different body. Compare the two first: if you let both go, both run.")

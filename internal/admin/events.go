@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 
@@ -47,7 +48,9 @@ func List(ctx context.Context, e *engine.Engine, page search.Page) (EventList, e
 		list.Total, err = e.Finder.Total(ctx, page.Filter)
 	}
 	if len(found.Events) == 0 && found.Next == "" {
-		list.Hint = page.Hint()
+		if list.Hint = page.Hint(); errors.Is(checkRoute(ctx, e, page.Route), operator.ErrNoRoute) {
+			list.Hint = "No route has that name."
+		}
 	}
 	return list, err
 }

@@ -14,7 +14,11 @@ func Plan(ctx context.Context, e *engine.Engine, ev *event.Event) *event.ReplayP
 	if e.Operator.Check(ctx, ev, event.Decision{Action: event.Replay}, true) != nil {
 		return nil
 	}
-	return new(e.Runs.CheckPlan(ctx, e.Routes[ev.ID.Route()], ev))
+	plan := e.Runs.CheckPlan(ctx, e.Routes[ev.ID.Route()], ev)
+	if ev.Progress.NeedsApproval {
+		plan.Says += " It is then held, and goes only once it is approved."
+	}
+	return &plan
 }
 
 // checkStart refuses a replay that would repeat a whole workflow where its person may expect a resume.

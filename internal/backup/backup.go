@@ -5,9 +5,12 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
@@ -24,6 +27,8 @@ type Archiver struct {
 	Routes route.Table
 	// Accept takes the spooled events of a backup.
 	Accept spool.Accept
+	// Restoring keeps a command that is given again from running beside its first run, which outlasts its client.
+	Restoring *sync.Mutex
 }
 
 // Compact compacts the store and the spool.
@@ -39,8 +44,8 @@ func (a Archiver) Compact(ctx context.Context) ([]store.Compacted, error) {
 // Write writes a backup. After an error, what it has written has no checksum, and so is refused.
 func (a Archiver) Write(ctx context.Context, out io.Writer) error {
 	began, d := time.Now().UTC(), dump{writer: &writer{out: out}, from: store.Impatient{Store: a.Store}}
-	if _, err := d.from.Routes(ctx); err != nil {
-		return err
+	if begun, err := d.from.Load(ctx, restoring); err != nil || begun != "" {
+		return cmp.Or[error](err, errRestoring)
 	}
 	if err := d.put(item{Began: began}); err != nil {
 		return err
@@ -127,25 +132,37 @@ func (d dump) spooled(ctx context.Context, name string) error {
 }
 
 func (d dump) events(ctx context.Context, name string) error {
-	batches := map[event.ID]bool{}
+	// written has the batches and their members, which can come up twice.
+	written := map[event.ID]bool{}
 	put := func(ev *event.Event) error {
-		if batches[ev.ID] {
+		links := ev.Progress.Links
+		switch {
+		case written[ev.ID]:
 			return nil
-		}
-		if len(ev.Progress.Links.Members) > 0 {
-			batches[ev.ID] = true
+		case ev.HalfMoved():
+			return RefusedError(fmt.Sprintf("the event %s is half moved or half restored, and has no state yet: let that work end", ev.ID))
+		case len(links.Members) > 0 || links.Batch != "" || ev.Gathers:
+			written[ev.ID] = true
 		}
 		stored, err := encodeEvent(ev)
 		return errors.Join(err, d.put(item{Route: name, Event: stored}))
 	}
-	return d.eachEvent(ctx, name, func(ev *event.Event) error {
-		// A batch that was made after the listing began is newer than any page that is left.
-		if batch := ev.Progress.Links.Batch; ev.State == event.Gathered && batch != "" && !batches[batch] {
-			if err := d.visitStored(ctx, batch, put); err != nil {
-				return err
+	// A batch that was made after the listing began is newer than any page that is left, and so are its late members.
+	putLate := func(batch *event.Event) error {
+		err := put(batch)
+		for _, member := range batch.Progress.Links.Members {
+			if err == nil && !written[member] {
+				err = d.visitStored(ctx, member, put)
 			}
 		}
-		return put(ev)
+		return err
+	}
+	return d.eachEvent(ctx, name, func(ev *event.Event) error {
+		err := put(ev)
+		if batch := ev.Progress.Links.Batch; err == nil && ev.State == event.Gathered && batch != "" && !written[batch] {
+			err = d.visitStored(ctx, batch, putLate)
+		}
+		return err
 	})
 }
 

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,7 +41,7 @@ func take(r *workertest.Rig, meanwhile func()) []byte {
 func restoreInto(r *workertest.Rig, to store.Store, data []byte) error {
 	file, err := Open(bytes.NewReader(data), int64(len(data)))
 	if err == nil {
-		_, err = Archiver{Store: to, Routes: r.Routes}.Restore(r.Context(), file)
+		_, err = Archiver{Store: to, Routes: r.Routes, Restoring: new(sync.Mutex)}.Restore(r.Context(), file)
 	}
 	return err
 }
@@ -85,6 +88,28 @@ func TestAnEventThatIsDeliveredDuringTheBackupDoesNotRunAgain(t *testing.T) {
 	})
 }
 
+func TestAnEventThatBeginsToRunDuringTheBackupMayHaveRun(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		r.Route.Policy.AtMostOnce = true
+		id := r.Admit(workertest.NewEvent("k"))
+		to := restored(r, func() { apply(r, event.FollowAnswered(*lease(r, r.Client)[0], time.Now())) })
+		ev, err := to.Get(r.Context(), id)
+		r.NoError(err)
+		r.Equal(retrypolicy.CauseMayHaveRun, ev.Cause)
+	})
+}
+
+func TestAnOldDeliveryDoesNotSupersedeANewerLetter(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		apply(r, event.Deliver(*r.Get(r.Admit(workertest.NewEvent("k")))))
+		time.Sleep(2 * r.Route.Window)
+		id := r.Admit(workertest.Dead("k"))
+		letter, err := restored(r, nil).Get(r.Context(), id)
+		r.NoError(err)
+		r.False(letter.Superseded)
+	})
+}
+
 func TestAKeyComesOnlyWithItsEvent(t *testing.T) {
 	workertest.Run(t, func(r *workertest.Rig) {
 		r.Admit(workertest.NewEvent("released"))
@@ -102,14 +127,18 @@ func TestAKeyComesOnlyWithItsEvent(t *testing.T) {
 
 func TestABatchThatIsMadeDuringTheBackupIsDeliveredOnce(t *testing.T) {
 	workertest.Run(t, func(r *workertest.Rig) {
-		r.Route.Limits.Gather = store.Gathering{MaxEvents: 2, MaxBytes: 1 << 20}
+		r.Route.Limits.Gather = store.Gathering{MaxEvents: 3, MaxBytes: 1 << 20}
 		r.Route.Policy.Base = 0
 		first, second := inGroup(r, "first", true), inGroup(r, "second", true)
-		var batch *event.Event
+		var (
+			batch *event.Event
+			late  event.ID
+		)
 		to := restored(r, func() {
 			time.Sleep(time.Second)
-			members := []*event.Event{lease(r, r.Client)[0], r.Get(second)}
-			batch = event.NewBatch(event.NewID("r", time.Now()), event.Envelope{}, []byte("both"), members, time.Now())
+			late = inGroup(r, "late", true)
+			members := []*event.Event{lease(r, r.Client)[0], r.Get(second), r.Get(late)}
+			batch = event.NewBatch(event.NewID("r", time.Now()), event.Envelope{}, []byte("all"), members, time.Now())
 			sealing := store.Sealing{Batch: batch}
 			for _, member := range members {
 				sealing.Members = append(sealing.Members, r.Route.Change(event.Gather(*member, batch.ID)))
@@ -122,10 +151,11 @@ func TestABatchThatIsMadeDuringTheBackupIsDeliveredOnce(t *testing.T) {
 		r.Equal(batch.ID, due[0].ID)
 		_, err := to.Apply(r.Context(), r.Route.Limits, r.Route.Change(event.Deliver(*due[0])))
 		r.NoError(err)
-		for _, id := range []event.ID{first, second} {
+		for _, id := range []event.ID{first, second, late} {
 			member, err := to.Get(r.Context(), id)
 			r.NoError(err)
 			r.Equal(event.Delivered, member.State)
+			r.True(holder(r, to, member.Key).Delivered)
 		}
 	})
 }
@@ -161,13 +191,20 @@ func TestARestoreThatIsCutOffGoesOnAndKeepsALineInOrder(t *testing.T) {
 			}
 		}
 		r.ErrorContains(restoreInto(r, failingStore{to, make(chan struct{}, 40)}, data), "run again with the same backup")
+		r.ErrorIs(Archiver{Store: to}.Write(r.Context(), io.Discard), errRestoring)
+		// One that a person ends meanwhile stays ended, though nothing of it is left.
+		pending, err := to.List(r.Context(), store.Query{Route: "r", State: event.Pending, Limit: 1})
+		r.NoError(err)
+		_, err = to.Apply(r.Context(), r.Route.Limits, r.Route.Change(event.Decide(*pending[0], event.Decision{Action: event.Erase})))
+		r.NoError(err)
+		want = slices.DeleteFunc(want, func(id event.ID) bool { return id == pending[0].ID })
 		drain()
 		time.Sleep(time.Second)
-		r.ErrorIs(restoreInto(r, to, take(r, nil)), ErrNotEmpty)
+		r.ErrorIs(restoreInto(r, to, take(r, nil)), errNotEmpty)
 		r.NoError(restoreInto(r, to, data))
 		drain()
 		r.Equal(want, got)
-		r.ErrorIs(restoreInto(r, to, data), ErrNotEmpty)
+		r.ErrorIs(restoreInto(r, to, data), errNotEmpty)
 	})
 }
 

@@ -3,8 +3,8 @@ package backup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,71 +16,88 @@ import (
 	"github.com/hookguard/hookguard/internal/store/move"
 )
 
-// ErrNotEmpty refuses a restore.
-var ErrNotEmpty = errors.New("a backup restores only into an empty store")
+// RefusedError says why the store is in no state for a backup or a restore.
+type RefusedError string
 
-// restoring names the record that has the checksum of a restore that has begun and not ended.
+func (e RefusedError) Error() string { return string(e) }
+
+const (
+	errNotEmpty  = RefusedError("a backup restores only into an empty store")
+	errRestoring = RefusedError("a restore into this store has begun and not ended: let it end, or run it again with the same backup")
+)
+
+// restoring names the record of a restore that has begun and not ended. It has the backup's checksum, and then the mark parked.
 var restoring = idempotency.Sum("restoring")
 
 const (
+	parked = " parked"
+
 	restoringTTL = 30 * 24 * time.Hour
 	// parallelEvents share the store's commits, if they are small.
 	parallelEvents = 32
 )
 
-// Restore fills an empty store, whose workers start on each event as it comes. If it is cut off, the same backup can be restored again.
+// Restore fills an empty store. If it is cut off, the same backup can be restored again.
+//
+// It first parks all events, so that a line is whole before any of it runs. Once that is on record it adds
+// nothing more, so a second run can't bring back an event or a key that has ended since the first.
 func (a Archiver) Restore(ctx context.Context, f *File) (Contents, error) {
+	if !a.Restoring.TryLock() {
+		return Contents{}, errRestoring
+	}
+	defer a.Restoring.Unlock()
 	s, err := f.survey()
 	if err != nil {
 		return Contents{}, err
 	}
-	if err := a.begin(ctx, f); err != nil {
+	reached, err := a.begin(ctx, f)
+	if err != nil {
 		return Contents{}, err
 	}
 	r := restore{Archiver: a, file: f, survey: &s, transfers: store.NewTransfers()}
 	copier := move.Copier{To: a.Store, Key: ownKey}
-	inLine := func(ev *event.Event) bool { return ev.Place != 0 }
-	isMember := func(ev *event.Event) bool { return ev.State == event.Gathered }
-	for _, step := range []func(context.Context) error{
-		r.allButEvents,
-		// A line is whole before any of it runs, and members are there when their batch ends.
-		r.events(inLine, copier.Park), r.events(isMember, copier.Copy),
-		r.events(func(ev *event.Event) bool { return !isMember(ev) }, copier.Copy),
-		r.spooled,
-	} {
+	// Members are there when their batch ends, and an old event's end supersedes no newer dead letter.
+	isIdle := func(ev *event.Event) bool { return ev.State == event.Gathered || ev.State.Finished() }
+	steps := []step{
+		r.events(isIdle, copier.Unpark), r.events(func(ev *event.Event) bool { return !isIdle(ev) }, copier.Unpark),
+		r.spooled, r.mark(f.sum+parked, ""),
+	}
+	if reached == f.sum {
+		steps = append([]step{r.allButEvents, r.events(func(*event.Event) bool { return true }, copier.Park), r.mark(f.sum, f.sum+parked)}, steps...)
+	}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return Contents{}, fmt.Errorf("the restore has stopped, and goes on if it is run again with the same backup: %w", err)
 		}
 	}
-	_, err = store.Impatient{Store: a.Store}.Swap(ctx, store.Swap{Key: restoring, Old: f.sum})
-	return s.Contents, err
+	return s.Contents, nil
 }
 
-func (a Archiver) begin(ctx context.Context, f *File) error {
+// begin returns the record of the restore.
+func (a Archiver) begin(ctx context.Context, f *File) (reached string, err error) {
 	to := store.Impatient{Store: a.Store}
-	begun, err := to.Load(ctx, restoring)
-	if err != nil || begun == f.sum {
-		return err
+	if reached, err = to.Load(ctx, restoring); err != nil || strings.HasPrefix(reached, f.sum) {
+		return reached, err
 	}
 	names, err := to.Routes(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	for _, name := range names {
-		notEmpty := fmt.Errorf("%w, and this one has events or keys of the route %s", ErrNotEmpty, name)
+		notEmpty := fmt.Errorf("%w, and this one has events or keys of the route %s", errNotEmpty, name)
 		err := store.EachEvent(ctx, to, store.Query{Route: name, AnyOf: event.States}, func([]*event.Event) error { return notEmpty })
 		if err == nil {
 			read := func(cursor string) ([]store.Entry, string, error) { return to.Entries(ctx, name, cursor) }
 			err = store.EachPage(read, func([]store.Entry) error { return notEmpty })
 		}
 		if err != nil {
-			return err
+			return "", err
 		}
 	}
-	if begun, err = to.Swap(ctx, store.Swap{Key: restoring, Old: begun, New: f.sum, TTL: restoringTTL}); err == nil && begun != f.sum {
-		return fmt.Errorf("%w, and another is being restored into this one", ErrNotEmpty)
+	if reached, err = to.Swap(ctx, store.Swap{Key: restoring, Old: reached, New: f.sum, TTL: restoringTTL}); err == nil && reached != f.sum {
+		err = errRestoring
 	}
-	return err
+	return reached, err
 }
 
 // ownKey is for an event that let go of its key between the reading of the two.
@@ -96,6 +113,15 @@ type restore struct {
 	file      *File
 	survey    *survey
 	transfers store.Transfers
+}
+
+type step func(context.Context) error
+
+func (r restore) mark(from, to string) step {
+	return func(ctx context.Context) error {
+		_, err := store.Impatient{Store: r.Store}.Swap(ctx, store.Swap{Key: restoring, Old: from, New: to, TTL: restoringTTL})
+		return err
+	}
 }
 
 // stepTime bounds the writes for one item.
@@ -156,7 +182,7 @@ func (r restore) entries(ctx context.Context, it item) error {
 }
 
 // events returns a pass over the events that selects picks.
-func (r restore) events(selects func(*event.Event) bool, put func(context.Context, *route.Route, event.Event) error) func(context.Context) error {
+func (r restore) events(selects func(*event.Event) bool, put func(context.Context, *route.Route, event.Event) error) step {
 	return func(ctx context.Context) error {
 		writes, failed := errgroup.WithContext(ctx)
 		writes.SetLimit(parallelEvents)

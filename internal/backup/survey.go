@@ -22,8 +22,8 @@ type Contents struct {
 type sighting struct {
 	key      idempotency.Digest
 	finished bool
-	// delivered is set if a key, which was read later, says so.
-	delivered bool
+	// delivered and running are set if a key, which was read later, says so.
+	delivered, running bool
 }
 
 // survey is what one pass over a backup tells of how its parts, each read at another moment, belong together.
@@ -52,8 +52,8 @@ func (f *File) survey() (survey, error) {
 		for _, key := range it.Keys {
 			holder := event.DecodeHolder(string(key.Value))
 			id := event.JoinID(it.Route, holder.Serial)
-			if seen, ok := s.events[id]; ok && holder.Delivered {
-				seen.delivered = true
+			if seen, ok := s.events[id]; ok {
+				seen.delivered, seen.running = seen.delivered || holder.Delivered, seen.running || holder.Running
 				s.events[id] = seen
 			}
 		}
@@ -107,6 +107,8 @@ func (s *survey) event(ev *event.Event) *event.Event {
 		return nil
 	case isMember && ev.Gathers && (ev.State == event.Pending || ev.State == event.Delivering):
 		return event.Gather(*ev, batch).Event
+	case s.events[ev.ID].running:
+		ev.Status = ev.Started() // so one that was read as pending counts as cut off, and as one that may have run
 	case !isMember && ev.State == event.Gathered:
 		// Its batch was damaged, or was discarded while the backup ran.
 		return event.Orphan(*ev, &event.Event{Progress: event.Progress{PossibleRuns: 1}}, time.Now().UTC()).Event

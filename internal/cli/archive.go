@@ -36,6 +36,9 @@ func backupCommand(target Target) *cobra.Command {
 
 // checkReplaceable keeps a slip of the hand from replacing the store itself, or any other file that is no backup.
 func checkReplaceable(name string) error {
+	if name == "-" {
+		return errors.New("a backup is checked before it is kept, and so goes to a file: name one")
+	}
 	info, err := os.Stat(name)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().IsRegular() && info.Size() == 0 {
 		return nil

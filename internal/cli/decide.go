@@ -47,8 +47,6 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 				return decideAll(cmd, api, action, bulk)
 			case filtered || len(ids) == 0:
 				return errors.New("give either ids, or a filter such as --route, or --all")
-			case bulk.DryRun && action != event.Replay:
-				return errors.New("--dry-run goes with a filter")
 			}
 			var errs []error
 			for _, id := range ids {
@@ -66,7 +64,8 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 	filterFlags(cmd, &bulk.Filter)
 	flags := cmd.Flags()
 	flags.BoolVar(&bulk.All, "all", false, "Every event that the action applies to")
-	flags.StringVar(&bulk.AsOf, "as-of", search.Now(), "Leave alone what arrived, died or was decided after this time")
+	bulk.AsOf = search.Now()
+	flags.Var((*localTime)(&bulk.AsOf), "as-of", "Leave alone what arrived, died or was decided after this time")
 	flags.Lookup("as-of").DefValue = "now"
 	flags.BoolVar(&bulk.DryRun, "dry-run", false, "Only count, or say what a replay would do")
 	flags.StringVar(&bulk.Version, "version", "", "Act only on this version of the event, as show or an alert gives it, and only once")
@@ -81,6 +80,19 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 }
 
 func decideOne(cmd *cobra.Command, api Transport, action event.Action, id string, bulk admin.Bulk) error {
+	path := "/events/" + url.PathEscape(id) + "/" + string(action)
+	if bulk.DryRun && action != event.Replay {
+		// An earlier release would ignore dry_run, and act. It knows no version.
+		ev, err := getEvent(api, id)
+		if err != nil || ev.Version == "" {
+			return cmp.Or(err, errors.New("the running Caddy is too old for a dry run by id"))
+		}
+		result, err := call[admin.BulkResult](api, http.MethodPost, path+"?dry_run", bulk.Remarks)
+		if err != nil {
+			return err
+		}
+		return showBulk(cmd, action, bulk, result)
+	}
 	if action == event.Replay || action == event.Approve {
 		ev, err := getEvent(api, id)
 		if err != nil {
@@ -101,13 +113,15 @@ func decideOne(cmd *cobra.Command, api Transport, action event.Action, id string
 			fmt.Fprintln(cmd.ErrOrStderr(), says)
 		}
 	}
-	ev, err := call[event.View](api, http.MethodPost, "/events/"+url.PathEscape(id)+"/"+string(action), bulk.Remarks)
+	ev, err := call[event.View](api, http.MethodPost, path, bulk.Remarks)
 	if err != nil {
 		return err
 	}
 	return show(cmd, ev, func(w io.Writer) {
 		if ev.Repeated {
 			fmt.Fprintf(w, "%s was %s already, so nothing more was done\n", ev.ID, action.Done())
+		} else if ev.State == event.Held {
+			fmt.Fprintln(w, ev.ID, action.Done()+", and now waits for approval")
 		} else {
 			fmt.Fprintln(w, ev.ID, action.Done())
 		}
@@ -135,10 +149,7 @@ func describeReplay(ev event.View, asked admin.Remarks) (says string, goesAhead 
 
 // decideAll goes a page at a time, to show its progress.
 func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admin.Bulk) error {
-	total, verb := admin.BulkResult{DryRun: bulk.DryRun, Skipped: map[string]int{}}, action.Done()
-	if bulk.DryRun {
-		verb = "would be " + verb
-	}
+	total := admin.BulkResult{DryRun: bulk.DryRun, Skipped: map[string]int{}}
 	for bulk.Limit = search.MaxLimit; ; {
 		part, err := call[admin.BulkResult](api, http.MethodPost, "/events/"+string(action), bulk)
 		if err != nil && total.Matched > 0 {
@@ -152,15 +163,29 @@ func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admi
 		if part.Next == "" {
 			break
 		}
-		fmt.Fprintf(cmd.ErrOrStderr(), "%d %s so far\n", total.Done, verb)
+		fmt.Fprintf(cmd.ErrOrStderr(), "%d %s so far\n", total.Done, verb(action, bulk))
 	}
+	return showBulk(cmd, action, bulk, total)
+}
+
+func verb(action event.Action, bulk admin.Bulk) string {
+	if bulk.DryRun {
+		return "would be " + action.Done()
+	}
+	return action.Done()
+}
+
+func showBulk(cmd *cobra.Command, action event.Action, bulk admin.Bulk, total admin.BulkResult) error {
 	err := show(cmd, total, func(w io.Writer) {
-		fmt.Fprintf(w, "%d of %d %s\n", total.Done, total.Matched, verb)
+		fmt.Fprintf(w, "%d of %d %s\n", total.Done, total.Matched, verb(action, bulk))
 		for _, line := range append(total.DescribeStarts(), total.Warnings()...) {
 			fmt.Fprintln(w, line)
 		}
 		for reason, n := range total.Skipped {
 			fmt.Fprintf(w, "%d skipped: %s\n", n, reason)
+		}
+		if action == event.Erase && bulk.Text != "" {
+			fmt.Fprintln(w, admin.EraseLimits)
 		}
 		if len(total.Sample) > 0 {
 			fmt.Fprintf(w, "\nThe newest %d of them:\n", len(total.Sample))

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/admin"
@@ -64,7 +65,8 @@ type endingPage struct {
 	Action event.Action
 	admin.Remarks
 	// Related are the other events that an erasure reaches.
-	Related []row
+	Related  []row
+	Repeated bool
 }
 
 func (v visit) decide(id string, action event.Action) error {
@@ -77,10 +79,10 @@ func (v visit) decide(id string, action event.Action) error {
 	case err != nil:
 		return err
 	case !final:
-		return v.redirect(url.Values{"event": {id}, "done": {string(action)}})
+		return v.redirect(url.Values{"event": {id}, "done": {string(action)}, "repeated": {strconv.FormatBool(decided.Repeated)}})
 	}
 	// The event may have no page any more.
-	render(v, http.StatusOK, "ended", "Event "+action.Done(), endingPage{Event: v.row(admin.View(v.engine, decided.Event)), Action: action})
+	render(v, http.StatusOK, "ended", "Event "+action.Done(), endingPage{Event: v.row(admin.View(v.engine, decided.Event)), Action: action, Repeated: decided.Repeated})
 	return nil
 }
 

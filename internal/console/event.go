@@ -21,6 +21,8 @@ type eventPage struct {
 	Live                                        bool
 	// Done is the decision that has led to this page, or nil.
 	Done *event.Decision
+	// AskedAgain means that it had been made before this person's click.
+	AskedAgain bool
 }
 
 // moment is an attempt or a decision.
@@ -63,7 +65,7 @@ func (v visit) event(query url.Values) error {
 		page.ReplyBody = shown.Reply.Readable(maxShown)
 	}
 	if d := shown.Decision; d != nil && string(d.Action) == query.Get("done") {
-		page.Done = d
+		page.Done, page.AskedAgain = d, query.Get("repeated") == "true"
 	}
 	render(v, http.StatusOK, "event", "Event "+string(ev.ID), page)
 	return nil

@@ -78,9 +78,6 @@ func (l eventList) Whole() search.Page { return search.Page{Filter: l.Filter} }
 // Searching reports whether a search has run out of time before it had a page.
 func (l eventList) Searching() bool { return l.Next != nil && len(l.Rows) < cmp.Or(l.Limit, pageSize) }
 
-// Why says why nothing may have been found.
-func (l eventList) Why() string { return l.Filter.Hint() }
-
 func (v visit) events(query url.Values) error {
 	page, problem := search.ParsePage(query)
 	form, status, err := v.filterForm(problem)

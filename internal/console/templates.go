@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/deadletter"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/internal/search"
@@ -50,12 +51,13 @@ func parsePages(names ...string) map[string]*template.Template {
 		"length":  func(bytes int) string { return humanize.IBytes(uint64(bytes)) },
 		"clock":   func(t time.Time) string { return t.UTC().Format(time.DateTime + " UTC") },
 		// Rounded up, one just under the gate would seem to pass it.
-		"confidence": func(c float64) string { return strconv.FormatFloat(math.Floor(c*100+1e-9)/100, 'f', -1, 64) },
-		"errorPage":  errorPage,
-		"number":     humanize.Comma,
-		"ago":        humanize.Time,
-		"iso":        func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-		"rounded":    func(d time.Duration) string { return d.Round(time.Second).String() },
+		"confidence":  func(c float64) string { return strconv.FormatFloat(math.Floor(c*100+1e-9)/100, 'f', -1, 64) },
+		"eraseLimits": func() string { return admin.EraseLimits },
+		"errorPage":   errorPage,
+		"number":      humanize.Comma,
+		"ago":         humanize.Time,
+		"iso":         func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"rounded":     func(d time.Duration) string { return d.Round(time.Second).String() },
 		"what": func(cause retrypolicy.Cause) string {
 			what, _ := deadletter.Explain(cause)
 			return strings.Replace(strings.ToUpper(what[:min(1, len(what))])+what[min(1, len(what)):], "N8n", "n8n", 1)

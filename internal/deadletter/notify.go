@@ -68,16 +68,26 @@ func (n *Notifier) Alert(r *route.Route, job store.Job) {
 			return err
 		})
 	}
-	if r.OnFailure == nil {
-		n.reschedule(r, ev, event.Never)
-	} else {
-		n.reschedule(r, ev, 0)
+	next := event.Never
+	if r.OnFailure != nil {
+		next = 0
+	}
+	if !n.reschedule(r, ev, next) {
+		n.forgetIfErased(ev)
 	}
 }
 
-// reschedule fails only if a person has replayed or discarded the event meanwhile, and then nothing is left to do.
-func (n *Notifier) reschedule(r *route.Route, ev *event.Event, delay time.Duration) {
-	_, _ = n.Client.Commit(r, r.Change(event.Reschedule(*ev, delay)), nil)
+// reschedule fails only if a person has decided on the event meanwhile.
+func (n *Notifier) reschedule(r *route.Route, ev *event.Event, delay time.Duration) bool {
+	_, err := n.Client.Commit(r, r.Change(event.Reschedule(*ev, delay)), nil)
+	return err == nil
+}
+
+// forgetIfErased is for an alert that was stored after an erasure had looked for it.
+func (n *Notifier) forgetIfErased(ev *event.Event) {
+	if now, err := n.Client.Fetch(ev.ID, ev.Size, nil); err != nil || now.Progress.Erased {
+		_ = n.Client.UntilAnswered(ev.ID, func(ctx context.Context) error { return n.Alerts.Forget(ctx, string(ev.ID)) }) // it has no refusal
+	}
 }
 
 func (n *Notifier) alertFor(r *route.Route, ev *event.Event) alert.Alert {

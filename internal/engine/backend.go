@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"sync"
 
 	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/delivery"
@@ -25,6 +26,8 @@ type Backend struct {
 	figures monitor.Memory
 	alerts  alert.Memory
 	blind   n8nrun.BlindSpots
+
+	restoring sync.Mutex
 }
 
 // checkedFile is a store that checks its own file.

@@ -118,7 +118,7 @@ func New(backends Backends, c Config) *Engine {
 
 // addPeople comes last, since it puts a time limit on Store.
 func (e *Engine) addPeople(alerts *alert.Alerter, backends Backends) {
-	e.Archiver = backup.Archiver{Store: e.Store, Routes: e.Routes, Accept: e.Receiver.AcceptSpooled}
+	e.Archiver = backup.Archiver{Store: e.Store, Routes: e.Routes, Accept: e.Receiver.AcceptSpooled, Restoring: &backends.Main.restoring}
 	if backends.Spool != nil {
 		e.Archiver.Spool = backends.Spool.source.Source
 	}

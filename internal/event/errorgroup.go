@@ -13,7 +13,9 @@ var (
 	// particular matches what was masked, a day's or a month's name, an id with a prefix, and any word with a digit.
 	particular = regexp.MustCompile(regexp.QuoteMeta(redact.Mask) +
 		`|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b|\b[a-z]{2,6}_[a-z]*[A-Z]\w*|[\w-]*\d[\w-]*`)
-	particulars = regexp.MustCompile(`#([ ,.:+/-]*#)+`)
+	// quotedStatus is a number that tells one fault from another.
+	quotedStatus = regexp.MustCompile(`(?i)\b(?:status(?:[ _]?code)?|http)[\s":=]*([1-5]\d\d)\b`)
+	particulars  = regexp.MustCompile(`#([ ,.:+/-]*#)+`)
 )
 
 // ErrorGroup names the events that have failed alike: in one workflow and node or with one status, and with one
@@ -25,6 +27,9 @@ func (e *Event) ErrorGroup() string {
 	}
 	if f.Error == "" {
 		f.Error = string(e.Cause)
+	}
+	if quoted := quotedStatus.FindStringSubmatch(f.Error); quoted != nil {
+		f.Status += " " + quoted[1]
 	}
 	message := particulars.ReplaceAllString(particular.ReplaceAllString(f.Error, "#"), "#")
 	sum := idempotency.Sum(e.Progress.Run.Fault.Workflow, f.Node, f.Status, strings.TrimSpace(message))

@@ -21,6 +21,7 @@ func TestErrorsAreGroupedWithoutTheirParticulars(t *testing.T) {
 	} {
 		assert.Equal(t, group("", 500, a), group("", 500, b), a)
 	}
+	assert.NotEqual(t, group("", 500, "failed with status code 401"), group("", 500, "failed with status code 503"))
 	like := group("A", 500, "order 1 not found")
 	for _, other := range []string{group("B", 500, "order 1 not found"), group("A", 502, "order 1 not found"), group("A", 500, "order 1 is closed")} {
 		assert.NotEqual(t, like, other)

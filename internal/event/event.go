@@ -165,6 +165,8 @@ type Progress struct {
 	// OnFailureErrors counts the failed calls of on_failure for this death.
 	OnFailureErrors int   `json:"notice_failures,omitzero"`
 	Links           Links `json:"links,omitzero"`
+	// FormerBatches had the event as a member before it was replayed, and have its content.
+	FormerBatches []ID `json:"former_batches,omitzero"`
 	// LinksLost is set for good once the progress has been found damaged.
 	LinksLost bool `json:"links_lost,omitzero"`
 }

@@ -31,6 +31,9 @@ func Decide(e Event, d Decision) Transition {
 	if e.State == Delivered || d.FromTop {
 		p.abandonRun(d.At)
 	}
+	if p.Links.Batch != "" {
+		p.FormerBatches = append(slices.Clip(p.FormerBatches), p.Links.Batch)
+	}
 	e.AttemptCount, p.Links.Batch = 0, ""
 	p.Round, p.RoundAttempts, p.TriageRetries, p.Tried = retrypolicy.Round{Since: d.At}, 0, 0, ""
 	p.Run.ByPerson = true
@@ -48,7 +51,7 @@ func Abandon(e Event, d Decision) Transition {
 
 // eraseContent leaves what became of the event, and nothing that its sender or its upstream said.
 func eraseContent(e Event, d Decision) Transition {
-	e.Request, e.SecretFields, e.Body, e.BodySum, e.Size, e.Damage = Request{}, nil, []byte{}, bodySum(nil), 0, 0
+	e.dropRequest()
 	p := &e.Progress
 	p.noteDecision(d)
 	p.Erased, p.Comparison, p.Links.Group, p.Run.Fault.Error, p.Tried = true, nil, "", "", ""
@@ -66,4 +69,8 @@ func eraseContent(e Event, d Decision) Transition {
 	}
 	t.NewRequest = true
 	return t
+}
+
+func (e *Event) dropRequest() {
+	e.Request, e.SecretFields, e.Body, e.BodySum, e.Size, e.Damage = Request{}, nil, []byte{}, bodySum(nil), 0, 0
 }

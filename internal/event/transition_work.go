@@ -127,6 +127,13 @@ func DropReport(e Event, owner ID, why string) Transition {
 	return take(e, dropReport, Never).withCause("")
 }
 
+// WithoutError is for a dropped report that its event has no link to, so that an erasure would miss what it quotes.
+func (t Transition) WithoutError() Transition {
+	t.Event.dropRequest()
+	t.Event.Progress.Run.Fault.Error, t.NewRequest = "", true
+	return t
+}
+
 // CutOff is the attempt of an instance that died, or lost its lease, before it stored a result.
 func CutOff(now time.Time) Attempt {
 	return Attempt{At: now, Outcome: retrypolicy.Failed, Error: "the instance that ran this attempt stopped before it stored the result"}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -105,8 +106,10 @@ func (s Settler) followOwner(ctx context.Context, r *route.Route, report *event.
 	switch {
 	case errors.Is(err, store.ErrNotFound), err == nil && owner.State == event.Delivered:
 		return s.dropIfOvertaken(ctx, r, report, x, id)
-	case err == nil && owner.State == event.Discarded, err == nil && owner.State == event.Dead && s.attach(ctx, owner, report):
-		s.dropReport(r, report, id, "it is attached to the event that failed")
+	case err == nil && owner.State == event.Discarded:
+		s.dropReport(r, report, id, "the event that failed was discarded", false)
+	case err == nil && owner.State == event.Dead && s.attach(ctx, owner, report):
+		s.dropReport(r, report, id, "it is attached to the event that failed", slices.Contains(owner.Progress.Reports, report.ID))
 	default:
 		s.putOff(r, report)
 	}
@@ -148,9 +151,9 @@ func (s Settler) dropIfOvertaken(ctx context.Context, r *route.Route, report *ev
 	case err != nil && time.Since(report.ReceivedAt) < reportPatience, err == nil && newest.Unfinished():
 		s.putOff(r, report)
 	case err == nil && newest.Execution != x.Execution:
-		s.dropReport(r, report, id, "a later run took its place")
+		s.dropReport(r, report, id, "a later run took its place", false)
 	case err == nil && s.resumedForOwner(ctx, x, id):
-		s.dropReport(r, report, id, "a resume succeeded")
+		s.dropReport(r, report, id, "a resume succeeded", false)
 	default:
 		return false
 	}
@@ -164,8 +167,12 @@ func (s Settler) resumedForOwner(ctx context.Context, x n8n.Execution, id event.
 	return parseMark(stored).Owner == id
 }
 
-func (s Settler) dropReport(r *route.Route, report *event.Event, owner event.ID, why string) {
-	if s.Client.Save(r, event.DropReport(*report, owner, why)) {
+func (s Settler) dropReport(r *route.Route, report *event.Event, owner event.ID, why string, attached bool) {
+	t := event.DropReport(*report, owner, why)
+	if !attached {
+		t = t.WithoutError()
+	}
+	if s.Client.Save(r, t) {
 		s.Client.Log.Info("dropped an error report: "+why, worker.About(report, zap.String("report_on", string(owner)))...)
 	}
 }

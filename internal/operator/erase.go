@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -19,72 +18,6 @@ import (
 type Eraser struct {
 	*Operator
 	Alerts *alert.Alerter
-}
-
-// Family returns the events that have ev's content, in the order in which to erase them, or why one of them can't be.
-// ev comes as late as it can, so that a search for its text finds it again if the work is cut off.
-func (e Eraser) Family(ctx context.Context, ev *event.Event) ([]*event.Event, error) {
-	if err := e.Permit(ev, event.Decision{Action: event.Erase}, false); err != nil {
-		return nil, err
-	}
-	return e.gather(ctx, ev, true)
-}
-
-// gather leaves out a member's batch unless withBatch is set.
-func (e Eraser) gather(ctx context.Context, ev *event.Event, withBatch bool) (family []*event.Event, _ error) {
-	links := ev.Progress.Links
-	related := slices.Concat(links.Copies, ev.Progress.Reports)
-	if withBatch && links.Batch != "" {
-		related = append(related, links.Batch)
-	}
-	for _, id := range related {
-		relative, err := e.lookUp(ctx, id, ev)
-		if relative == nil {
-			if err != nil {
-				return nil, err
-			}
-			continue
-		}
-		if id == links.Batch {
-			relative.Progress.Links.Members = nil // the others have content of their own
-		}
-		more, err := e.Family(ctx, relative)
-		if errors.As(err, new(RefusedError)) {
-			return nil, RefusedError(fmt.Sprintf("an event on route %s has its content too, and can't be erased yet: %v", id.Route(), err))
-		}
-		if family = append(family, more...); err != nil {
-			return nil, err
-		}
-	}
-	// A batch's members end with it, and only then can be erased.
-	family = append(family, ev)
-	for _, id := range links.Members {
-		member, err := e.lookUp(ctx, id, ev)
-		var more []*event.Event
-		if member != nil && member.Progress.Links.Batch == ev.ID {
-			more, err = e.gather(ctx, member, false)
-		}
-		if family = append(family, more...); err != nil {
-			return nil, err
-		}
-	}
-	return family, nil
-}
-
-// lookUp returns nil for a relative of which nothing is left. Of those that have left the history, only a copy can have a reply.
-func (e Eraser) lookUp(ctx context.Context, id event.ID, of *event.Event) (ev *event.Event, err error) {
-	if of.Key != "" && slices.Contains(of.Progress.Links.Copies, id) {
-		ev, err = store.GetOrRecall(ctx, e.Client, id, of.Key)
-	} else {
-		ev, err = e.Client.Get(ctx, id)
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, nil
-	}
-	if ev != nil {
-		ev.Body = nil
-	}
-	return ev, err
 }
 
 // Erase erases an event's family. It can be repeated, and then finishes what was left.
@@ -102,6 +35,10 @@ func (e Eraser) Erase(ctx context.Context, ev *event.Event, d event.Decision) (d
 		result, err := e.eraseOne(ctx, relative, d)
 		if relative == ev {
 			decided = result
+		}
+		// It may have gone into a batch, or have got a report, since it was read.
+		if err == nil && !slices.Equal(linksOf(result.Event), linksOf(relative)) {
+			_, err = e.Erase(ctx, result.Event, d)
 		}
 		if err != nil {
 			return decided, err
@@ -200,18 +137,4 @@ func (e Eraser) scrubConflicts(ctx context.Context, ev *event.Event) error {
 			return err
 		}
 	}
-}
-
-// Conflicts returns the dead and held events that came with ev's key and another body.
-func (o *Operator) Conflicts(ctx context.Context, ev *event.Event) (conflicts []*event.Event, _ error) {
-	if contested, isConflict := ev.Contested(); ev.Key == "" || isConflict && contested != ev.KeyHash {
-		return nil, nil // it has never held a key that another could come with
-	}
-	err := store.EachEvent(ctx, o.Client, store.Query{Route: ev.ID.Route(), Key: ev.Key}, func(page []*event.Event) error {
-		conflicts = append(conflicts, slices.DeleteFunc(page, func(other *event.Event) bool {
-			return other.Progress.ConflictsWith != ev.ID || other.State != event.Dead && other.State != event.Held
-		})...)
-		return nil
-	})
-	return conflicts, err
 }

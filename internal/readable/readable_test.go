@@ -14,15 +14,16 @@ const form = "application/x-www-form-urlencoded"
 
 func TestATextIsFoundHoweverItIsEncoded(t *testing.T) {
 	for body, contentType := range map[string]string{
-		`{"name":"JOSÉ & SON"}`:            "",
-		`{"name":"Jos\u00e9 \u0026 Son"}`:  "application/json",
-		"\uFEFF" + `["José & Son"]`:        "text/plain",
-		"Jose\u0301\u00a0& Son":            "text/plain",
-		"name=Jos%C3%A9+%26+Son":           form,
-		`p=%22Jos%5Cu00e9+%26+Son%22`:      form,
-		"<n>Jos\xe9 &amp; Son</n>":         "text/xml; charset=ISO-8859-1",
-		"<n>Jos&#233; &amp; Son</n>":       "text/xml",
-		"--b\r\n\r\nJosé & Son\r\n--b--\r": "multipart/form-data; boundary=b",
+		`{"name":"JOSÉ & SON"}`:                "",
+		`{"name":"Jos\u00e9 \u0026 Son"}`:      "application/json",
+		"\uFEFF" + `["José & Son"]`:            "text/plain",
+		"Jose\u0301\u00a0& Son":                "text/plain",
+		`{"m":"{\"n\":\"Jos\\u00e9 & Son\"}"}`: "",
+		"name=Jos%C3%A9+%26+Son":               form,
+		`p=%22Jos%5Cu00e9+%26+Son%22`:          form,
+		"<n>Jos\xe9 &amp; Son</n>":             "text/xml; charset=ISO-8859-1",
+		"<n>Jos&#233; &amp; Son</n>":           "text/xml",
+		"--b\r\n\r\nJosé & Son\r\n--b--\r":     "multipart/form-data; boundary=b",
 	} {
 		assert.True(t, Contains(typed(contentType), []byte(body), "josé & son"), body)
 		assert.False(t, Contains(typed(contentType), []byte(body), "jose & son"), body)

@@ -3,6 +3,7 @@ package readable
 import (
 	"html"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -15,8 +16,13 @@ func Contains(h http.Header, body []byte, piece string) bool {
 	has := func(text string) bool { return strings.Contains(fold(text), piece) }
 	d := parse(h, body)
 	text := d.String()
+	// JSON may be a string in other JSON, as Amazon's SNS sends it.
+	for nested, depth := text, 0; depth < maxNesting && strings.Contains(nested, `\`); depth++ {
+		if nested = unescapeJSON(nested); has(nested) {
+			return true
+		}
+	}
 	return has(text) ||
-		strings.Contains(text, `\`) && has(unescapeJSON(text)) ||
 		strings.Contains(text, "&") && has(html.UnescapeString(text)) ||
 		d.fields != nil && has(string(body))
 }
@@ -24,16 +30,11 @@ func Contains(h http.Header, body []byte, piece string) bool {
 // fold also makes equal what only looks so, such as the two spellings of an accent, or a space that doesn't break.
 func fold(text string) string { return strings.ToLower(norm.NFKC.String(text)) }
 
-// unescapeJSON undoes the escapes in each quoted string of a text.
+const maxNesting = 3
+
+var jsonEscapes = regexp.MustCompile(`(\\(u[0-9a-fA-F]{4}|["\\/bfnrt]))+`)
+
+// unescapeJSON undoes one level of JSON's escapes, wherever they stand.
 func unescapeJSON(text string) string {
-	var plain strings.Builder
-	for {
-		before, rest, found := strings.Cut(text, `"`)
-		if plain.WriteString(before); !found {
-			return plain.String()
-		}
-		literal := gjson.Parse(text[len(before):])
-		plain.WriteString(`"` + literal.Str + `"`)
-		text = rest[min(len(rest), len(literal.Raw)-1):]
-	}
+	return jsonEscapes.ReplaceAllStringFunc(text, func(run string) string { return gjson.Parse(`"` + run + `"`).Str })
 }

@@ -1,8 +1,11 @@
 package redact
 
 import (
+	"cmp"
 	_ "embed"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -47,18 +50,15 @@ var (
 	masks         = regexp.MustCompile(regexp.QuoteMeta(Mask) + `([ -]?` + regexp.QuoteMeta(Mask) + `)+`)
 )
 
-const (
-	// minEcho is the length from which a word is not in two texts by chance.
-	minEcho = 4
-	// minQuote is the number of words from which a value is taken for a quotation, if an error has all of it.
-	minQuote = 4
-)
+// minEcho is the length from which a word is not in two texts by chance.
+const minEcho = 4
 
 // echoes finds what a text has in common with private values.
 type echoes struct {
 	text string
 	// masked has each word of the text, and whether it is to go.
 	masked map[string]bool
+	// quotes has the values of several words that the text has whole, and whether each is sensitive.
 	quotes map[string]bool
 }
 
@@ -76,11 +76,10 @@ func maskEchoes(text string, private []Private) string {
 			eachValue(data, func(name, value string) { e.note(value, func() bool { return sensitiveName.MatchString(name) }) })
 		}
 	}
-	for quote := range e.quotes {
-		for _, w := range word.FindAllString(quote, -1) {
-			if e.masked[w] { // its other words go below, wherever they stand
-				text = strings.ReplaceAll(text, quote, Mask)
-			}
+	// The longest first, so that none is broken up by one that it contains.
+	for _, quote := range slices.SortedFunc(maps.Keys(e.quotes), func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }) {
+		if e.quotes[quote] || slices.ContainsFunc(word.FindAllString(quote, -1), func(w string) bool { return e.masked[w] }) {
+			text = strings.ReplaceAll(text, quote, Mask)
 		}
 	}
 	text = word.ReplaceAllStringFunc(text, func(w string) string {
@@ -102,8 +101,8 @@ func (e echoes) note(value string, isSensitive func() bool) {
 		isWhole := len(w) == len(value) && len(w) > 1
 		e.masked[w] = len(w) >= minEcho && !isOrdinary(w) || isWhole && isSensitive()
 	}
-	if words >= minQuote && strings.Contains(e.text, value) {
-		e.quotes[value] = true
+	if words > 1 && strings.Contains(e.text, value) {
+		e.quotes[value] = e.quotes[value] || isSensitive()
 	}
 }
 

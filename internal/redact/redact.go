@@ -48,3 +48,6 @@ func CutMiddle(text string, limit int) string {
 	tail := (limit - len(cutMark)) / 2
 	return Cut(text, limit-tail) + strings.ToValidUTF8(text[len(text)-tail:], "")
 }
+
+// IsCut reports whether a text may have been shortened by Cut or CutMiddle.
+func IsCut(text string) bool { return strings.Contains(text, cutMark) }

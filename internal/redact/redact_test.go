@@ -10,9 +10,9 @@ import (
 )
 
 var private = Private{
-	Secrets: []string{"Basic hunter2"},
+	Secrets: []string{"Basic hunter2", "test-token"},
 	Data: []string{
-		`{"customer":"Jos\u00e9 Marchetti","card":4111111111,"note":"say \"plugh\"","status":"failed","type":"order","first_name":"May",` +
+		`{"customer":"Jos\u00e9 Marchetti","card":4111111111,"note":"say \"plugh\"","status":"failed","type":"order","first_name":"May","full_name":"Li Na","by":"Mark Price",` +
 			`"message":"the payment could not be found, please try again with another request"}`, `"`, `{"cut`,
 	},
 }
@@ -29,6 +29,8 @@ func TestTextMasksSecretsAndPersonalData(t *testing.T) {
 		"key sk_test_0123456789abcdefghijklmn is revoked":       "key [redacted] is revoked",
 		"customer José Marchetti, card 4111111111, plugh":       "customer [redacted], card [redacted], [redacted]",
 		"no contact named May":                                  "no contact named [redacted]",
+		"got test-token from Li Na or Mark Price":               "got [redacted] from [redacted] or [redacted]",
+		"login failed password=ab'Xk92mzQ":                      "login failed password=[redacted]",
 		"wrong value hunter2":                                   "wrong value [redacted]",
 		"login failed, password: open":                          "login failed, password: [redacted]",
 		"a\x1b[31m\r\nb\u202e\xff":                              "a [31m b \uFFFD",

@@ -14,7 +14,7 @@ const maxScanned = 8 * MaxText
 
 var (
 	urlText    = regexp.MustCompile(`(?i)\b([a-z][a-z0-9+]*://)(?:[^\s/"']*@)?([^\s/?#"']+)([^\s?#"']*)[^\s"']*`)
-	assignment = regexp.MustCompile(`(?i)((?:` + secretWords + `)\w*\\?"?\s*[:=]\s*\\?["']?)((?:bearer|basic)\s+)?([^\s"'\\,&;]+)`)
+	assignment = regexp.MustCompile(`(?i)((?:` + secretWords + `)\w*\\?"?\s*[:=]\s*\\?["']?)((?:bearer|basic)\s+)?((?:[^\s"'\\,&;]|'\w)+)`)
 	bearer     = regexp.MustCompile(`(?i)\b(bearer\s+)([\w.~+/=-]{8,})`)
 	// personal matches an email address, a phone number with its country, a card's number and an IBAN.
 	personal = regexp.MustCompile(`[\pL\pN_.+-]+@[\pL\pN-]+(\.[\pL\pN-]+)+|\+\d[\d ().-]{7,}\d|\b[2-6]\d{3}([ -]?\d{3,6}){3}\b|\b[A-Z]{2}\d{2}( ?[A-Z0-9]{4}){3,7}( ?\d{1,3})?\b`)

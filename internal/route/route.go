@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/readable"
@@ -180,6 +181,9 @@ func (r *Route) WithTimeout() (context.Context, context.CancelFunc) {
 func (r *Route) PrivateValues(ev *event.Event) redact.Private {
 	private := redact.Fields{Secret: ev.SecretFields, Harmless: r.Revealed}.Private(ev.Request.Header, ev.Request.URI)
 	private.Data = append(private.Data, readable.Text(ev.Request.Header, ev.Body))
+	if !utf8.Valid(ev.Body) {
+		private.Data = append(private.Data, string(ev.Body)) // a binary format has its strings as they are
+	}
 	return private
 }
 

@@ -211,7 +211,9 @@ const WhyUnknown = "An event is forgotten once it has left the history and its w
 
 // Hint says why a filter may have found nothing, or returns "".
 func (f Filter) Hint() string {
-	switch {
+	switch since, until, _ := f.Period(time.Now()); {
+	case !until.IsZero() && !since.Before(until):
+		return "The period is empty, since it doesn't begin before its end."
 	case f.Key != "":
 		return "A key must match whole, in its letter case. " + WhyUnknown
 	case f.Text != "":

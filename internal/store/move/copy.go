@@ -25,9 +25,21 @@ type placed struct {
 	deliveredSince bool
 }
 
-// Park stores an event so that it keeps its place in its group's line, and nothing works on it until Copy.
+// Park stores an event with its key and its place in its group's line. Nothing works on it until Unpark.
 func (c Copier) Park(ctx context.Context, r *route.Route, ev event.Event) error {
 	_, err := c.park(ctx, r, &ev)
+	return err
+}
+
+// Unpark gives a parked event its real state. It leaves any other alone, whatever has become of it.
+func (c Copier) Unpark(ctx context.Context, r *route.Route, ev event.Event) error {
+	p, err := c.place(ctx, &ev)
+	if err == nil {
+		_, err = c.To.Apply(ctx, r.Limits, r.Change(realState(r, ev, p.rival).Unpark()))
+	}
+	if errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
 	return err
 }
 
@@ -58,17 +70,20 @@ func (c Copier) park(ctx context.Context, r *route.Route, ev *event.Event) (p pl
 			return p, err
 		}
 	}
-	if p.rival, err = c.To.Holder(ctx, r.Name, ev.KeyHash); err != nil {
-		return p, err
+	if p, err = c.place(ctx, ev); err == nil && absent && !p.deliveredSince {
+		_, err = c.To.Admit(ctx, r.Limits.Unbounded(), store.Admission{Event: event.Park(*ev).Event, NoClaim: true})
 	}
+	return p, err
+}
+
+// place looks at the event's key in the new store, and notes in the event what follows from that.
+func (c Copier) place(ctx context.Context, ev *event.Event) (p placed, err error) {
+	p.rival, err = c.To.Holder(ctx, ev.ID.Route(), ev.KeyHash)
 	if p.rival != nil && p.rival.Serial == ev.ID.Serial() {
 		p = placed{deliveredSince: p.rival.Delivered && !ev.State.Finished()}
 	}
 	ev.Progress.Transferred = true
 	ev.Superseded = ev.Superseded || ev.State.Failed() && p.rival != nil && p.rival.Delivered
-	if absent && !p.deliveredSince {
-		_, err = c.To.Admit(ctx, r.Limits.Unbounded(), store.Admission{Event: event.Park(*ev).Event, NoClaim: true})
-	}
 	return p, err
 }
 
