@@ -18,7 +18,7 @@ type call struct {
 // takesMany reports whether a script takes the arguments of several commands in one run,
 // in which they share the reading and writing of counters and indexes.
 func takesMany(script *redis.Script) bool {
-	return script == admitScript.lua || script == applyScript.lua
+	return script == admitScript.lua() || script == applyScript.lua()
 }
 
 // canJoin compares the limits too: for a moment after a reload, a route has two sets of them.

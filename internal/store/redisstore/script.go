@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -86,7 +87,8 @@ var prelude = luaNames() + layoutOf[storedStatus]().luaCodec("status") + layoutO
 // script works on the keys of one route. It takes an Args, and answers {word, Result..., more...}.
 // The word is 'ok', or one of refusals.
 type script[Args, Result any] struct {
-	lua    *redis.Script
+	// lua builds it at its first use, which spares every command and every Caddy without Redis that time.
+	lua    func() *redis.Script
 	args   layout[Args]
 	result layout[Result]
 	limits []byte
@@ -114,7 +116,9 @@ func routeSource(files ...string) string {
 
 func scriptOf[Args, Result any](source string) script[Args, Result] {
 	s := script[Args, Result]{args: layoutOf[Args](), result: layoutOf[Result]()}
-	s.lua = redis.NewScript(withNumbers(prelude + s.args.luaReader() + s.result.luaWriter("append_result") + luaSource("call") + source))
+	s.lua = sync.OnceValue(func() *redis.Script {
+		return redis.NewScript(withNumbers(prelude + s.args.luaReader() + s.result.luaWriter("append_result") + luaSource("call") + source))
+	})
 	return s
 }
 
@@ -136,7 +140,7 @@ func (sc script[Args, Result]) read(ctx context.Context, s *Store, route string,
 	if err != nil {
 		return result, nil, err
 	}
-	return sc.parse(sc.lua.Run(ctx, s.client, []string{s.key(home, "meta")}, sc.encode(s, args)...))
+	return sc.parse(sc.lua().Run(ctx, s.client, []string{s.key(home, "meta")}, sc.encode(s, args)...))
 }
 
 // change runs a script that writes.
@@ -145,7 +149,7 @@ func (sc script[Args, Result]) change(ctx context.Context, s *Store, route strin
 	if err != nil {
 		return result, nil, err
 	}
-	answer, err := s.writes.run(ctx, home, sc.lua, s.key(home, "meta"), sc.encode(s, args...))
+	answer, err := s.writes.run(ctx, home, sc.lua(), s.key(home, "meta"), sc.encode(s, args...))
 	if err != nil {
 		return result, nil, err
 	}
