@@ -86,8 +86,8 @@ func download(log *zap.Logger, serve func(http.ResponseWriter, *http.Request) er
 	}
 }
 
-// StoreDown is what people are told in place of a store's own error.
-const StoreDown = "The store is not answering, or is failing. Try again in a moment; an action that was under way may have taken effect. For the cause, run: caddy hookguard doctor"
+// storeDown is what people are told in place of a store's own error.
+const storeDown = "The store is not answering, or is failing. Try again in a moment; an action that was under way may have taken effect. For the cause, run: caddy hookguard doctor"
 
 // Explain returns the HTTP status and the words for an error of this package or of an engine's action. A store's own error goes to the log.
 func Explain(log *zap.Logger, err error) (status int, says string) {
@@ -103,7 +103,7 @@ func Explain(log *zap.Logger, err error) (status int, says string) {
 	case !errors.Is(err, context.Canceled):
 		log.Warn("the store has failed a person's request", zap.Error(err))
 	}
-	return http.StatusServiceUnavailable, StoreDown
+	return http.StatusServiceUnavailable, storeDown
 }
 
 // decode reads an optional JSON body.

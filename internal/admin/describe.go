@@ -22,6 +22,10 @@ func Describe(ctx context.Context, e *engine.Engine, ev *event.Event) event.View
 	defer cancel()
 	describeKey(ctx, e, ev, &v)
 	describeConflicts(ctx, e, ev, &v)
+	var stats store.Stats
+	if !ev.State.Finished() && ev.State != event.Delivering && ev.State != event.Running {
+		stats, _ = e.Store.Stats(ctx, ev.ID.Route())
+	}
 	switch {
 	case v.Erased:
 		v.Why = "Its content has been erased."
@@ -32,13 +36,11 @@ func Describe(ctx context.Context, e *engine.Engine, ev *event.Event) event.View
 	case v.HoldsGroup:
 		v.Why = "The later events of its group wait until it is replayed or discarded."
 	case ev.State == event.Pending && ev.Waits == event.Behind:
-		describeLine(ctx, e, ev, &v)
+		describeLine(ctx, e, stats, ev, &v)
 	case ev.State == event.Pending:
-		v.Why = whyNotStarted(ctx, e, ev)
+		v.Why = whyNotStarted(e, stats, ev)
 	}
-	if !ev.State.Finished() && ev.State != event.Delivering && ev.State != event.Running {
-		v.Why = strings.TrimSpace(v.Why + " " + describePause(ctx, e, ev))
-	}
+	v.Why = strings.TrimSpace(v.Why + " " + describePause(stats, ev))
 	return v
 }
 
@@ -83,8 +85,8 @@ func pathStats(stats store.Stats, ev *event.Event) (path store.PathStats) {
 	return path
 }
 
-func describePause(ctx context.Context, e *engine.Engine, ev *event.Event) string {
-	switch stats, _ := e.Store.Stats(ctx, ev.ID.Route()); {
+func describePause(stats store.Stats, ev *event.Event) string {
+	switch {
 	case stats.Paused:
 		return "Its route is paused."
 	case pathStats(stats, ev).Paused:
@@ -105,7 +107,7 @@ func describeMember(ctx context.Context, e *engine.Engine, v *event.View) {
 	}
 }
 
-func describeLine(ctx context.Context, e *engine.Engine, ev *event.Event, v *event.View) {
+func describeLine(ctx context.Context, e *engine.Engine, stats store.Stats, ev *event.Event, v *event.View) {
 	front, _ := e.Store.List(ctx, store.Query{Route: v.Route, Group: ev.Group, Limit: 1})
 	if len(front) == 0 || front[0].ID == ev.ID {
 		return
@@ -113,7 +115,7 @@ func describeLine(ctx context.Context, e *engine.Engine, ev *event.Event, v *eve
 	first := front[0]
 	switch v.Behind = first.ID; {
 	case first.Gathers && first.State == event.Pending:
-		v.Why = whyNotStarted(ctx, e, first)
+		v.Why = whyNotStarted(e, stats, first)
 	case first.State == event.Dead:
 		v.Why = "The first event of its group is a dead letter, which must be replayed or discarded."
 	case first.State == event.Held:
@@ -125,8 +127,7 @@ func describeLine(ctx context.Context, e *engine.Engine, ev *event.Event, v *eve
 	}
 }
 
-func whyNotStarted(ctx context.Context, e *engine.Engine, ev *event.Event) string {
-	stats, _ := e.Store.Stats(ctx, ev.ID.Route())
+func whyNotStarted(e *engine.Engine, stats store.Stats, ev *event.Event) string {
 	path := pathStats(stats, ev)
 	switch {
 	case e.Routes[ev.ID.Route()] == nil:

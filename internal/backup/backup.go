@@ -168,8 +168,7 @@ func (d dump) events(ctx context.Context, name string) error {
 
 // entries writes a route's keys, or for "" the records.
 func (d dump) entries(ctx context.Context, name string) error {
-	read := func(cursor string) ([]store.Entry, string, error) { return d.from.Entries(ctx, name, cursor) }
-	return store.EachPage(read, func(page []store.Entry) error {
+	return store.EachEntry(ctx, d.from, name, func(page []store.Entry) error {
 		now, entries, size := time.Now().UTC(), []entry{}, 0
 		for i, e := range page {
 			saved := entry{Key: digest(e.Key), Value: []byte(e.Value)}
@@ -193,10 +192,7 @@ func (d dump) entries(ctx context.Context, name string) error {
 }
 
 func (d dump) traces(ctx context.Context, name string) error {
-	read := func(cursor string) ([]store.Trace, string, error) {
-		return d.from.Traces(ctx, store.TraceQuery{Route: name, Cursor: cursor})
-	}
-	return store.EachPage(read, func(page []store.Trace) error {
+	return store.EachTrace(ctx, d.from, name, func(page []store.Trace) error {
 		traces := make([]trace, len(page))
 		for i, t := range page {
 			traces[i] = trace{Serial: t.Serial, Key: digest(t.KeyHash), Label: []byte(t.Label), Ended: t.Ended}

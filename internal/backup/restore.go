@@ -87,8 +87,7 @@ func (a Archiver) begin(ctx context.Context, f *File) (reached string, err error
 		notEmpty := fmt.Errorf("%w, and this one has events or keys of the route %s", errNotEmpty, name)
 		err := store.EachEvent(ctx, to, store.Query{Route: name, AnyOf: event.States}, func([]*event.Event) error { return notEmpty })
 		if err == nil {
-			read := func(cursor string) ([]store.Entry, string, error) { return to.Entries(ctx, name, cursor) }
-			err = store.EachPage(read, func([]store.Entry) error { return notEmpty })
+			err = store.EachEntry(ctx, to, name, func([]store.Entry) error { return notEmpty })
 		}
 		if err != nil {
 			return "", err

@@ -48,13 +48,7 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 			case filtered || len(ids) == 0:
 				return errors.New("give either ids, or a filter such as --route, or --all")
 			}
-			var errs []error
-			for _, id := range ids {
-				if err := decideOne(cmd, api, action, id, bulk); err != nil {
-					errs = append(errs, fmt.Errorf("%s: %w", id, err))
-				}
-			}
-			return errors.Join(errs...)
+			return eachID(ids, func(id string) error { return decideOne(cmd, api, action, id, bulk) })
 		}),
 	}
 	var who string

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -142,4 +143,15 @@ func decisionsCommand(target Target) *cobra.Command {
 	cmd.Flags().StringVar((*string)(&page.Action), "action", "", fmt.Sprint("One of ", event.Actions))
 	cmd.Flags().StringVar(&page.Who, "who", "", "Only this person's")
 	return cmd
+}
+
+// eachID goes on after a failure, and names each id that failed.
+func eachID(ids []string, do func(id string) error) error {
+	var errs []error
+	for _, id := range ids {
+		if err := do(id); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", id, err))
+		}
+	}
+	return errors.Join(errs...)
 }

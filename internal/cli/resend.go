@@ -28,13 +28,7 @@ func resendCommand(target Target) *cobra.Command {
 			if options.To == "" {
 				return errors.New("say where to send them, with --to <url>")
 			}
-			var errs []error
-			for _, id := range ids {
-				if err := resendOne(cmd, api, id, options); err != nil {
-					errs = append(errs, fmt.Errorf("%s: %w", id, err))
-				}
-			}
-			return errors.Join(errs...)
+			return eachID(ids, func(id string) error { return resendOne(cmd, api, id, options) })
 		}),
 	}
 	cmd.Flags().StringVar(&options.To, "to", "", "The URL, as Caddy reaches it")

@@ -29,8 +29,8 @@ func DefaultThresholds() Thresholds {
 }
 
 const (
-	// RecentMinutes is how much traffic a condition is judged by.
-	RecentMinutes = 5
+	// recentMinutes is how much traffic a condition is judged by.
+	recentMinutes = 5
 	minAttempts   = 20
 	// retellAfter is how long this process trusts that the outbox still has what it last said of a condition.
 	retellAfter = time.Minute
@@ -176,9 +176,9 @@ func (m *Monitor) findings(r RouteStats, recent Traffic) (all []finding) {
 		{r.Stranded() > 0, "route_not_configured", "it has events, and is no longer configured",
 			fmt.Sprintf("Configure it again, or discard its %d events.", r.Stranded())},
 		{busy && float64(recent.Failures) >= limits.ErrorRate*float64(recent.Attempts), "error_rate", "too many attempts fail",
-			fmt.Sprintf("%d of %d in the last %d minutes.", recent.Failures, recent.Attempts, RecentMinutes)},
+			fmt.Sprintf("%d of %d in the last %d minutes.", recent.Failures, recent.Attempts, recentMinutes)},
 		{busy && recent.Slow*20 > recent.Attempts, "latency", "the upstream is slow",
-			fmt.Sprintf("%d of %d attempts in the last %d minutes took over %s.", recent.Slow, recent.Attempts, RecentMinutes, limits.Latency)},
+			fmt.Sprintf("%d of %d attempts in the last %d minutes took over %s.", recent.Slow, recent.Attempts, recentMinutes, limits.Latency)},
 		{r.Configured && r.OldestDue > limits.BacklogAge, "backlog_age", "the backlog is old",
 			fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency or max_running.", r.OldestDue.Round(time.Second))},
 		{r.Stuck != "", causeStuck, "a run is stuck",

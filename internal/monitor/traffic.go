@@ -42,7 +42,7 @@ func (r Refusals) Describe() (lines []string) {
 		{r.Invalid, "invalid, for their size, their method or their key"},
 	} {
 		if kind.count > 0 {
-			lines = append(lines, fmt.Sprintf("Requests in the last %d minutes that were %s: %d", RecentMinutes, kind.says, kind.count))
+			lines = append(lines, fmt.Sprintf("Requests in the last %d minutes that were %s: %d", recentMinutes, kind.says, kind.count))
 		}
 	}
 	return lines
@@ -66,9 +66,9 @@ const TrafficMinutes = 60
 // Series is a route's counts for each minute, up to and with the present one.
 type Series [TrafficMinutes]Traffic
 
-// Recent sums the last RecentMinutes.
+// Recent sums the last recentMinutes.
 func (s *Series) Recent() (recent Traffic) {
-	for _, minute := range s[TrafficMinutes-RecentMinutes:] {
+	for _, minute := range s[TrafficMinutes-recentMinutes:] {
 		recent = recent.Plus(minute)
 	}
 	return recent

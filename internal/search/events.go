@@ -205,8 +205,8 @@ func (f *Finder) Total(ctx context.Context, filter Filter) (total int64, _ error
 	return total, err
 }
 
-// WhyUnknown says why an event that a sender knows of may be unknown here.
-const WhyUnknown = "An event is forgotten once it has left the history and its window has passed. " +
+// whyUnknown says why an event that a sender knows of may be unknown here.
+const whyUnknown = "An event is forgotten once it has left the history and its window has passed. " +
 	"A request that was answered as rejected, ignored, refused or unauthorized is never kept: of a rejected one, the log has the key and the upstream's status."
 
 // Hint says why a filter may have found nothing, or returns "".
@@ -215,7 +215,7 @@ func (f Filter) Hint() string {
 	case !until.IsZero() && !since.Before(until):
 		return "The period is empty, since it doesn't begin before its end."
 	case f.Key != "":
-		return "A key must match whole, in its letter case. " + WhyUnknown
+		return "A key must match whole, in its letter case. " + whyUnknown
 	case f.Text != "":
 		return "Only stored bodies are searched. A finished event loses its body to history and history_age, and can then be found by its key."
 	}
@@ -230,7 +230,7 @@ func (f *Finder) Event(ctx context.Context, text string) (*event.Event, error) {
 	}
 	ev, err := store.GetOrRecall(ctx, f.Store, id, "")
 	if errors.Is(err, store.ErrNotFound) {
-		err = fmt.Errorf("%w. %s", err, WhyUnknown)
+		err = fmt.Errorf("%w. %s", err, whyUnknown)
 	}
 	return ev, err
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/hookguard/hookguard/internal/worker"
 )
 
 const (
@@ -53,10 +55,7 @@ func (t *turn) end() time.Time {
 // await rests if a spell is over.
 func (t *turn) await(ctx context.Context) error {
 	if t.pace != nil && time.Since(t.since) >= spell {
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Until(t.end())):
-		}
+		worker.Sleep(ctx, time.Until(t.end()))
 		t.since = time.Now()
 	}
 	return ctx.Err()

@@ -52,8 +52,8 @@ type CompactError struct{ Err error }
 func (e CompactError) Error() string { return e.Err.Error() }
 func (e CompactError) Unwrap() error { return e.Err }
 
-// EachPage calls visit with each page that read returns, up to the first error.
-func EachPage[T any](read func(cursor string) ([]T, string, error), visit func([]T) error) error {
+// eachPage calls visit with each page that read returns, up to the first error.
+func eachPage[T any](read func(cursor string) ([]T, string, error), visit func([]T) error) error {
 	for cursor := ""; ; {
 		page, next, err := read(cursor)
 		if err == nil && len(page) > 0 {
@@ -63,6 +63,18 @@ func EachPage[T any](read func(cursor string) ([]T, string, error), visit func([
 			return err
 		}
 	}
+}
+
+// EachEntry calls visit with each page of a route's keys, or for the route "" of the records.
+func EachEntry(ctx context.Context, a Archive, route string, visit func([]Entry) error) error {
+	return eachPage(func(cursor string) ([]Entry, string, error) { return a.Entries(ctx, route, cursor) }, visit)
+}
+
+// EachTrace is EachEntry for traces.
+func EachTrace(ctx context.Context, a Archive, route string, visit func([]Trace) error) error {
+	return eachPage(func(cursor string) ([]Trace, string, error) {
+		return a.Traces(ctx, TraceQuery{Route: route, Cursor: cursor})
+	}, visit)
 }
 
 const eachPageSize = 256
@@ -79,7 +91,7 @@ func EachEvent(ctx context.Context, s Store, q Query, visit func([]*event.Event)
 
 func eachListed[T any](q Query, list func(Query) ([]T, error), serial func(T) string, visit func([]T) error) error {
 	q.Limit = eachPageSize
-	return EachPage(func(cursor string) ([]T, string, error) {
+	return eachPage(func(cursor string) ([]T, string, error) {
 		q.Before = cmp.Or(cursor, q.Before)
 		page, err := list(q)
 		if len(page) == 0 {

@@ -98,10 +98,7 @@ func (c Copier) restoreKey(ctx context.Context, ev *event.Event) error {
 // realState returns the event as it goes on in the new store. rival is another event that holds its key there, or nil.
 func realState(r *route.Route, ev event.Event, rival *event.Holder) event.Transition {
 	now := time.Now().UTC()
-	t := event.Reschedule(ev, event.Never)
-	if !ev.Due.IsZero() {
-		t.Delay = max(time.Until(ev.Due), 0)
-	}
+	t := event.Update(ev)
 	if ev.State == event.Delivering && ev.Gathers {
 		t = event.Retry(ev, 0) // it was leased only to make a batch
 	} else if ev.State == event.Delivering {

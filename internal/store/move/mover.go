@@ -100,10 +100,7 @@ func (m mover) moveExpiring(name string) error { return m.moveEntries(name, true
 func (m mover) moveLasting(name string) error { return m.moveEntries(name, false) }
 
 func (m mover) moveEntries(name string, expiring bool) error {
-	read := func(cursor string) ([]store.Entry, string, error) {
-		return m.from.Entries(context.Background(), name, cursor)
-	}
-	return store.EachPage(read, func(entries []store.Entry) error {
+	return store.EachEntry(context.Background(), m.from, name, func(entries []store.Entry) error {
 		entries = slices.DeleteFunc(entries, func(entry store.Entry) bool { return (entry.TTL > 0) != expiring })
 		var size int64
 		for _, entry := range entries {
@@ -114,10 +111,7 @@ func (m mover) moveEntries(name string, expiring bool) error {
 }
 
 func (m mover) moveTraces(name string) error {
-	read := func(cursor string) ([]store.Trace, string, error) {
-		return m.from.Traces(context.Background(), store.TraceQuery{Route: name, Cursor: cursor})
-	}
-	return store.EachPage(read, func(traces []store.Trace) error {
+	return store.EachTrace(context.Background(), m.from, name, func(traces []store.Trace) error {
 		return m.step(0, func(ctx context.Context) error {
 			return m.RestoreTraces(ctx, m.events.routes.OrDefault(name).Limits, name, traces)
 		})

@@ -103,10 +103,7 @@ var archiveCases = map[string]func(*fixture){
 		f.NoError(f.store.RestoreEntries(f.Context(), f.route, saved))
 		f.Equal(first.ID.Serial(), f.holder("0").Serial)
 		expires := map[idempotency.Digest]bool{}
-		read := func(cursor string) ([]store.Entry, string, error) {
-			return f.store.Entries(f.Context(), f.route, cursor)
-		}
-		f.NoError(store.EachPage(read, func(page []store.Entry) error {
+		f.NoError(store.EachEntry(f.Context(), f.store, f.route, func(page []store.Entry) error {
 			for _, entry := range page {
 				expires[entry.Key] = entry.TTL > 0
 			}
