@@ -68,7 +68,7 @@ func TestNoTypeHasMoreThan25Methods(t *testing.T) {
 
 func TestImportsKeepThePackagesApart(t *testing.T) {
 	// In the order of the map in docs/development.md.
-	steps := []string{"store", "worker", "delivery", "gather", "n8nrun", "deadletter", "operator", "monitor", "search", "backup", "admin"}
+	steps := []string{"store", "worker", "delivery", "gather", "n8nrun", "deadletter", "operator", "pause", "monitor", "search", "backup", "admin"}
 	forbidden := map[string][]string{
 		"internal/delivery": {"n8n", "alert"},
 		"caddymodule":       {"store/filestore", "store/redisstore", "store/move", "store/spool", "worker"},

@@ -40,7 +40,7 @@ func serveAdmin(w http.ResponseWriter, r *http.Request) error {
 		problem.Write(w, http.StatusNotFound, "the running configuration does not use hookguard")
 		return nil
 	}
-	return app.withEngine(func(e *engine.Engine) { http.StripPrefix(adminPrefix, admin.New(e)).ServeHTTP(w, r) })
+	return app.withEngine(func(e *engine.Engine) { http.StripPrefix(adminPrefix, admin.New(&e.Desk)).ServeHTTP(w, r) })
 }
 
 var _ caddy.AdminRouter = adminAPI{}

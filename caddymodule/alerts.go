@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/internal/event"
 )
 
 // AlertConfig is one channel that alerts go to.
@@ -25,6 +27,8 @@ type AlertConfig struct {
 	From string `json:"from,omitempty"`
 	// The recipients' addresses. Required for email.
 	To []string `json:"to,omitempty"`
+	// The routes that the channel hears of, with their branches. Default: all, and what belongs to none.
+	Routes []string `json:"routes,omitempty"`
 }
 
 func (c *AlertConfig) spec() alert.Spec {
@@ -53,15 +57,23 @@ func (c *AlertConfig) eachSetting(change func(option, value string) string) aler
 // checkAlerts finds bad values. What is missing or a placeholder is left to buildChannels.
 func checkAlerts(configs []*AlertConfig) error {
 	for _, c := range configs {
-		literal := cmp.Or(c, new(AlertConfig)).eachSetting(func(_, value string) string {
+		c = cmp.Or(c, new(AlertConfig))
+		literal := c.eachSetting(func(_, value string) string {
 			if hasPlaceholder(value) {
 				return ""
 			}
 			return value
 		})
-		if err := literal.Check(); err != nil {
+		if err := cmp.Or(literal.Check(), checkRouteNames("routes", c.Routes)); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func checkRouteNames(option string, names []string) error {
+	if i := slices.IndexFunc(names, func(name string) bool { return !event.ValidRoute(name) }); i >= 0 {
+		return fmt.Errorf("%s: %q is not a route's name", option, names[i])
 	}
 	return nil
 }
@@ -89,6 +101,7 @@ func buildChannels(configs []*AlertConfig) ([]alert.Channel, error) {
 		if err != nil {
 			return nil, placed(firstPlaceholder, err)
 		}
+		channel.Routes = c.Routes
 		channels = append(channels, channel)
 	}
 	return channels, nil
@@ -104,20 +117,20 @@ func parseAlert(p parser, into *[]*AlertConfig) error {
 	if err := checkAlerts(*into); err != nil {
 		return p.WrapErr(err)
 	}
-	var err error
+	options := map[string]option{"routes": p.texts(&c.Routes)}
 	switch c.Type {
 	case alert.Telegram:
-		err = p.block(map[string]option{"token": p.text(&c.Token), "chat": p.text(&c.Chat), "thread": p.text(&c.Thread), "url": p.text(&c.URL)})
+		maps.Copy(options, map[string]option{"token": p.text(&c.Token), "chat": p.text(&c.Chat), "thread": p.text(&c.Thread), "url": p.text(&c.URL)})
 	case alert.Ntfy:
-		err = p.block(map[string]option{"token": p.text(&c.Token)})
+		options["token"] = p.text(&c.Token)
 	case alert.Email:
-		err = p.block(map[string]option{"from": p.text(&c.From), "to": p.texts(&c.To)}, "to")
+		options["from"], options["to"] = p.text(&c.From), p.texts(&c.To)
 	default:
-		if p.NextArg() || p.NextBlock(p.Nesting()) {
-			return p.Errf("write alert %s <url>, with nothing after it", c.Type)
+		if p.NextArg() {
+			return p.Errf("write alert %s <url>, with nothing after it but a block", c.Type)
 		}
 	}
-	if err != nil {
+	if err := p.block(options, "to", "routes"); err != nil {
 		return err
 	}
 	if err := c.spec().CheckComplete(); err != nil {

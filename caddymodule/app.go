@@ -26,10 +26,16 @@ const appName = "hookguard"
 func init() {
 	caddy.RegisterModule(new(App))
 	// For a last configuration that has no hookguard, and so no Stop.
-	caddy.OnExit(func(context.Context) { drain() })
+	caddy.OnExit(func(context.Context) {
+		drain()
+		// Only now has every server answered its last request.
+		for e := range engines.Range {
+			e.(*engine.Engine).SignOff()
+		}
+	})
 }
 
-// engines holds every configuration's engine until its work is done.
+// engines holds every configuration's engine until it is closed, and whether an exit has waited for it.
 var engines sync.Map
 
 // App holds what all routes share, and runs their deliveries.
@@ -166,7 +172,7 @@ func (a *App) acquire() (*engine.Engine, error) {
 		if a.engine, err = engine.Open(backends, a.where, a.config); err != nil {
 			return nil, err
 		}
-		engines.Store(a.engine, nil)
+		engines.Store(a.engine, false)
 		if a.stopped {
 			a.engine.Stop()
 		}
@@ -202,6 +208,9 @@ func (a *App) retire() {
 	a.engine = nil
 	go func() {
 		defer engines.Delete(e)
+		if caddy.Exiting() {
+			e.SignOff()
+		}
 		if err := e.Close(); err != nil {
 			a.config.Log.Error("closing the store", zap.Error(err))
 		}
@@ -229,11 +238,13 @@ func drain() {
 	began := time.Now()
 	for key := range engines.Range {
 		e := key.(*engine.Engine)
+		if !engines.CompareAndSwap(e, false, true) {
+			continue
+		}
 		e.Stop()
 		if !e.Drain(began) {
 			e.Log.Warn("exiting with results that could not be stored; those events will be tried again")
 		}
-		engines.Delete(e)
 	}
 }
 

@@ -119,7 +119,8 @@ func TestEveryOptionReachesTheRoute(t *testing.T) {
 	assert.Equal(t, &route.Route{
 		Name: "r", OnConflict: route.ConflictReject, Window: 24 * time.Hour, Timeout: 5 * time.Second, TimeoutIsChosen: true, Overtime: 7 * time.Second, MaxBody: 1 << 20,
 		DeadAlertAt: 4, StuckAfter: 5 * time.Minute, Spool: true, SecretFields: []string{"X-Mine", "t"}, Revealed: []string{"X-Shop", "ref", "Idempotency-Key"},
-		Expect: []route.Expectation{{Within: time.Hour}, {Path: event.PathOf("/a"), Within: 24 * time.Hour}, {Path: event.PathOf("/b"), Within: 24 * time.Hour}},
+		Identity: "key json:webhookId, then header:Idempotency-Key\nscope header:X-Mine query:t json:account\nvolatile none\nsplit none\nprovider none",
+		Expect:   []route.Expectation{{Within: time.Hour}, {Path: event.PathOf("/a"), Within: 24 * time.Hour}, {Path: event.PathOf("/b"), Within: 24 * time.Hour}},
 		Limits: store.Limits{
 			HistoryAge: 7 * 24 * time.Hour,
 			Lease:      5 * time.Second, MaxPending: 10, MaxBytes: 2000, HistoryBytes: 1000, ReplyBytes: 3000, StartEvery: 2 * time.Second, Concurrency: 3, MaxRunning: 7,

@@ -19,7 +19,7 @@ func (a *App) guardOf(method, path string) *n8naudit.Guard {
 	r := (&http.Request{Method: method, URL: &url.URL{Path: path}, Header: http.Header{}}).WithContext(ctx)
 	for server := range a.servers {
 		if h, _ := firstGuard(server.Routes, r); h != nil {
-			guard := &n8naudit.Guard{Route: h.front.Route, Methods: h.front.Methods, GuardsChat: h.front.GuardsChat}
+			guard := &n8naudit.Guard{Route: h.front.Route, Methods: h.front.Methods, GuardsChat: h.front.GuardsChat, Verifies: len(h.front.Route.SecretTags) > 0}
 			for _, part := range h.front.Keys.Scope {
 				if name, isHeader := strings.CutPrefix(part.String(), "header:"); isHeader {
 					guard.ScopeHeaders = append(guard.ScopeHeaders, name)

@@ -159,6 +159,7 @@ func (h *Handler) provision(ctx caddy.Context) error {
 	if err := h.configure(h.front); err != nil {
 		return err
 	}
+	h.front.Route.Identity = intake.Identity(h.front, h.Split)
 	if len(h.Ignore) > 0 {
 		if h.front.Ignore, err = loadMatcher(ctx, "ignore", h.Ignore, false); err != nil {
 			return fmt.Errorf("ignore: %w", err)

@@ -18,6 +18,8 @@ import (
 type AlertWhen struct {
 	// The share of attempts that fail. Default: 0.5.
 	ErrorRate float64 `json:"error_rate,omitempty"`
+	// The share of requests that are refused for a wrong signature, their size or a full queue, of at least 10. Default: 0.5.
+	Refused float64 `json:"refused,omitempty"`
 	// The 95th percentile of attempts. Default: 30s.
 	Latency caddy.Duration `json:"latency,omitempty"`
 	// How long a due event may wait for its attempt. Default: 15m.
@@ -27,13 +29,14 @@ type AlertWhen struct {
 }
 
 func (w AlertWhen) check() error {
-	return errors.Join(within("error_rate", w.ErrorRate, 0, 1), checkDuration("latency", w.Latency),
+	return errors.Join(within("error_rate", w.ErrorRate, 0, 1), within("refused", w.Refused, 0, 1), checkDuration("latency", w.Latency),
 		checkDuration("backlog_age", w.BacklogAge), checkDuration("for", valueOf(w.For)))
 }
 
 func (w AlertWhen) thresholds() monitor.Thresholds {
 	t := monitor.DefaultThresholds()
 	override(&t.ErrorRate, w.ErrorRate)
+	override(&t.Refused, w.Refused)
 	override(&t.Latency, time.Duration(w.Latency))
 	override(&t.BacklogAge, time.Duration(w.BacklogAge))
 	overridePointer(&t.For, (*time.Duration)(w.For))
@@ -43,6 +46,7 @@ func (w AlertWhen) thresholds() monitor.Thresholds {
 func (p parser) alertWhenOptions(w *AlertWhen) map[string]option {
 	return map[string]option{
 		"error_rate":  value(p, &w.ErrorRate, "a number above 0, up to 1", positive(asFraction)),
+		"refused":     value(p, &w.Refused, "a number above 0, up to 1", positive(asFraction)),
 		"latency":     p.duration(&w.Latency),
 		"backlog_age": p.duration(&w.BacklogAge),
 		"for":         optional(p, &w.For, "a duration such as 2m, or 0", asDuration),

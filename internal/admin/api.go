@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/internal/access"
 	"github.com/hookguard/hookguard/internal/backup"
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
@@ -25,11 +26,11 @@ const (
 	maxRequestBody = 64 << 10
 )
 
-type api struct{ engine *engine.Engine }
+type api struct{ desk *engine.Desk }
 
 // New returns the API, with its paths at the root.
-func New(e *engine.Engine) http.Handler {
-	a, files := api{engine: e}, archiveAPI{engine: e}
+func New(e *engine.Desk) http.Handler {
+	a, files := api{desk: e}, archiveAPI{desk: e}
 	mux := Probes(e.Config)
 	mux.Handle("GET /routes", endpoint(e.Log, a.routes))
 	mux.Handle("GET /events", endpoint(e.Log, a.events))
@@ -37,8 +38,12 @@ func New(e *engine.Engine) http.Handler {
 	mux.Handle("GET /events/{id}/body", download(e.Log, a.body))
 	mux.Handle("GET /errors", endpoint(e.Log, a.errorGroups))
 	mux.Handle("GET /routes/{name}/secrets", endpoint(e.Log, a.secrets))
-	mux.Handle("POST /routes/{name}/pause", endpoint(e.Log, a.pause(true)))
-	mux.Handle("POST /routes/{name}/resume", endpoint(e.Log, a.pause(false)))
+	mux.Handle("POST /routes/{name}/pause", endpoint(e.Log, a.pauseOne(true)))
+	mux.Handle("POST /routes/{name}/resume", endpoint(e.Log, a.pauseOne(false)))
+	mux.Handle("POST /routes/pause", endpoint(e.Log, a.pauseSeveral(true)))
+	mux.Handle("POST /routes/resume", endpoint(e.Log, a.pauseSeveral(false)))
+	mux.Handle("GET /report", endpoint(e.Log, a.report))
+	mux.Handle("GET /history", endpoint(e.Log, a.historyGaps))
 	for _, action := range event.Actions {
 		mux.Handle("POST /events/{id}/"+string(action), a.decide(action))
 		mux.Handle("POST /events/"+string(action), endpoint(e.Log, a.decideAll(action)))
@@ -95,6 +100,8 @@ func Explain(log *zap.Logger, err error) (status int, says string) {
 	switch {
 	case errors.As(err, new(problem.BadRequestError)):
 		return http.StatusBadRequest, err.Error()
+	case errors.Is(err, access.ErrDenied):
+		return http.StatusForbidden, err.Error()
 	case errors.Is(err, store.ErrNotFound), errors.Is(err, operator.ErrNoRoute):
 		return http.StatusNotFound, err.Error()
 	case errors.As(err, new(operator.RefusedError)), errors.Is(err, store.ErrKeyTaken), errors.Is(err, store.ErrTooManyPaths), errors.As(err, new(backup.RefusedError)):

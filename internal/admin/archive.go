@@ -18,7 +18,7 @@ import (
 )
 
 // archiveAPI has the endpoints that work on the whole store, and take as long as that needs.
-type archiveAPI struct{ engine *engine.Engine }
+type archiveAPI struct{ desk *engine.Desk }
 
 // archiveError is shown as it is, since an admin who waits for such work needs its cause.
 type archiveError struct{ error }
@@ -47,15 +47,15 @@ func (w *watchedWriter) Write(p []byte) (int, error) {
 }
 
 func (a archiveAPI) backup(w http.ResponseWriter, r *http.Request) error {
-	if a.engine.Moving() {
+	if a.desk.Moving() {
 		return errMoving
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Trailer", TrailerError)
 	out := &watchedWriter{Writer: w}
-	err := a.engine.Archiver.Write(r.Context(), out)
+	err := a.desk.Archiver.Write(r.Context(), out)
 	if err != nil && out.begun {
-		a.engine.Log.Error("a backup has broken off", zap.Error(err))
+		a.desk.Log.Error("a backup has broken off", zap.Error(err))
 		w.Header().Set(TrailerError, redact.Line(err.Error()))
 		return nil
 	}
@@ -64,7 +64,7 @@ func (a archiveAPI) backup(w http.ResponseWriter, r *http.Request) error {
 
 // restore keeps the backup in a temporary file, since all of it is checked before any is restored.
 func (a archiveAPI) restore(w http.ResponseWriter, r *http.Request) (backup.Contents, error) {
-	if a.engine.Moving() {
+	if a.desk.Moving() {
 		return backup.Contents{}, errMoving
 	}
 	copied, err := os.CreateTemp("", "hookguard-restore-")
@@ -85,11 +85,11 @@ func (a archiveAPI) restore(w http.ResponseWriter, r *http.Request) (backup.Cont
 	if err != nil {
 		return backup.Contents{}, archiveError{err}
 	}
-	contents, err := a.engine.Archiver.Restore(context.WithoutCancel(r.Context()), file)
+	contents, err := a.desk.Archiver.Restore(context.WithoutCancel(r.Context()), file)
 	if err != nil {
 		return contents, archiveError{err}
 	}
-	a.engine.Log.Info("restored a backup", zap.Time("began", contents.Began), zap.Int("events", contents.Events), zap.Int("keys", contents.Keys))
+	a.desk.Log.Info("restored a backup", zap.Time("began", contents.Began), zap.Int("events", contents.Events), zap.Int("keys", contents.Keys))
 	return contents, nil
 }
 
@@ -99,11 +99,11 @@ type Compaction struct {
 }
 
 func (a archiveAPI) compact(_ http.ResponseWriter, r *http.Request) (Compaction, error) {
-	return Compact(r.Context(), a.engine)
+	return Compact(r.Context(), a.desk)
 }
 
 // Compact rewrites the store and this instance's spool.
-func Compact(ctx context.Context, e *engine.Engine) (Compaction, error) {
+func Compact(ctx context.Context, e *engine.Desk) (Compaction, error) {
 	if e.Moving() {
 		return Compaction{}, errMoving
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/access"
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/operator"
@@ -30,8 +31,10 @@ type Bulk struct {
 	search.Page
 	Remarks
 	DryRun bool `json:"dry_run,omitzero"`
-	// All lets an erasure go without a filter.
+	// All lets an erasure or an amendment go without a filter.
 	All bool `json:"all,omitzero"`
+	// Changes are for an amendment. In JSON, see AmendAll.
+	Changes Changes `json:"-"`
 }
 
 const (
@@ -43,7 +46,7 @@ const (
 )
 
 // readBulk refuses a filter that is empty or unreadable, since without it every event is selected.
-func readBulk(r *http.Request) (Bulk, error) {
+func readBulk(r *http.Request, action event.Action) (Bulk, error) {
 	query, err := queryOf(r)
 	if err != nil {
 		return Bulk{}, err
@@ -61,23 +64,29 @@ func readBulk(r *http.Request) (Bulk, error) {
 			return bulk, problem.BadRequest("%s is empty: give it a value, or leave it out to select all", name)
 		}
 	}
-	err = decodeInto(bytes.NewReader(body), &bulk)
-	return bulk, err
+	if action != event.Amend {
+		err = decodeInto(bytes.NewReader(body), &bulk)
+		return bulk, err
+	}
+	request := AmendAll{Bulk: bulk}
+	err = decodeInto(bytes.NewReader(body), &request)
+	request.Bulk.Changes = request.Changes
+	return request.Bulk, err
 }
 
 func (a api) decideAll(action event.Action) func(*http.Request) (BulkResult, error) {
 	return func(r *http.Request) (BulkResult, error) {
-		bulk, err := readBulk(r)
+		bulk, err := readBulk(r, action)
 		if err != nil {
 			return BulkResult{}, err
 		}
-		return DecideAll(r.Context(), a.engine, action, bulk)
+		return DecideAll(r.Context(), a.desk, action, bulk)
 	}
 }
 
 // DecideAll works through a filter's events, newest first, so it never meets one twice.
 // A request with an AsOf and no Limit is done once, and a repeat gets the first one's result.
-func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bulk) (BulkResult, error) {
+func DecideAll(ctx context.Context, e *engine.Desk, action event.Action, b Bulk) (BulkResult, error) {
 	w := newBulkWork(e, b)
 	if err := w.prepare(ctx, action); err != nil {
 		return w.result, err
@@ -91,7 +100,11 @@ func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bul
 		return run()
 	}
 	request, err := json.Marshal(b)
-	if err != nil {
+	changes, changesErr := json.Marshal(b.Changes)
+	if action == event.Amend {
+		request = append(request, changes...)
+	}
+	if err = cmp.Or(err, changesErr); err != nil {
 		return w.result, err
 	}
 	return once(ctx, e.Store, idempotency.Sum("bulk", string(action), string(request)), run)
@@ -99,9 +112,10 @@ func DecideAll(ctx context.Context, e *engine.Engine, action event.Action, b Bul
 
 type bulkWork struct {
 	Bulk
-	engine   *engine.Engine
+	desk     *engine.Desk
 	decision event.Decision
 	asOf     time.Time
+	amending amending
 
 	mu     sync.Mutex
 	result BulkResult
@@ -109,24 +123,26 @@ type bulkWork struct {
 	reached map[event.ID]bool
 }
 
-func newBulkWork(e *engine.Engine, b Bulk) *bulkWork {
-	return &bulkWork{Bulk: b, engine: e, reached: map[event.ID]bool{}, result: BulkResult{DryRun: b.DryRun, Skipped: map[string]int{}}}
+func newBulkWork(e *engine.Desk, b Bulk) *bulkWork {
+	return &bulkWork{Bulk: b, desk: e, reached: map[event.ID]bool{}, result: BulkResult{DryRun: b.DryRun, Skipped: map[string]int{}}}
 }
 
 func (w *bulkWork) prepare(ctx context.Context, action event.Action) (err error) {
 	if w.decision, err = w.Remarks.decision(action); err != nil {
 		return err
 	}
-	switch {
+	switch wide := action == event.Erase || action == event.Amend; {
+	case !w.desk.Grant.Acts():
+		return access.ErrDenied
 	case w.Version != "":
 		return problem.BadRequest("version goes with one event: for several, pass the time of the listing as as_of")
-	case action == event.Erase && w.Filter == search.Filter{} && !w.All:
-		return problem.BadRequest("without a filter every event would be erased: give one, or if that is meant pass all")
-	case action == event.Erase && w.engine.Moving():
+	case wide && w.Filter == search.Filter{} && !w.All:
+		return problem.BadRequest("without a filter every event would be %s: give one, or if that is meant pass all", action.Done())
+	case wide && w.desk.Moving():
 		return errMoving
-	case action == event.Erase:
-		for name, count := range w.engine.Monitor.Spooled(ctx) {
-			if w.Route == "" || w.Route == name {
+	case wide:
+		for name, count := range w.desk.Monitor.Spooled(ctx) {
+			if w.Route == "" || slices.Contains(w.RouteNames(), name) {
 				w.result.Spooled += count
 			}
 		}
@@ -139,7 +155,10 @@ func (w *bulkWork) prepare(ctx context.Context, action event.Action) (err error)
 		return err
 	}
 	w.AsOf = w.asOf.Format(time.RFC3339Nano)
-	return checkRoute(ctx, w.engine, w.Route)
+	if _, err = selectRoutes(ctx, w.desk, w.Filter); err != nil || action != event.Amend {
+		return err
+	}
+	return w.prepareAmendment(ctx)
 }
 
 func (w *bulkWork) run(ctx context.Context) (BulkResult, error) {
@@ -150,7 +169,7 @@ func (w *bulkWork) run(ctx context.Context) (BulkResult, error) {
 	var last []*event.Event
 	for began, page := time.Now(), w.Page; ; page.Cursor = w.result.Next {
 		page.Limit = min(search.MaxLimit, cmp.Or(max(w.Limit-w.result.Matched, 0), search.MaxLimit))
-		found, err := w.engine.Finder.Events(ctx, page)
+		found, err := w.desk.Finder.Events(ctx, page)
 		if w.result.Next = found.Next; err != nil {
 			return w.result, err
 		}
@@ -173,12 +192,16 @@ func (w *bulkWork) run(ctx context.Context) (BulkResult, error) {
 	}
 }
 
-// isUnseen reports whether an event is not as it was at asOf, or has nothing left to erase.
+// isUnseen reports whether an event is not as it was at asOf, or has nothing left to erase or to send.
 func (w *bulkWork) isUnseen(ev *event.Event) bool {
 	p := &ev.Progress
 	decidedSince := p.Decision != nil && p.Decision.At.After(w.asOf)
 	if w.decision.Action == event.Erase {
 		return ev.ReceivedAt.After(w.asOf) || p.Erased && !decidedSince
+	}
+	if w.decision.Action == event.Amend {
+		sent := ev.State.Finished() || ev.State == event.Running || ev.State == event.Gathered
+		return ev.ReceivedAt.After(w.asOf) || decidedSince || sent && w.State == ""
 	}
 	return ev.ReceivedAt.After(w.asOf) || p.DiedAt.After(w.asOf) || decidedSince || ev.State == event.Delivered && ev.LastAttempt().Ended().After(w.asOf)
 }
@@ -221,12 +244,14 @@ func (w *bulkWork) count(ctx context.Context, ev *event.Event) error {
 	act := w.decide
 	if w.decision.Action == event.Erase {
 		act = w.erase
+	} else if w.decision.Action == event.Amend {
+		act = w.amend
 	}
 	one, err := act(ctx, ev)
 	switch {
 	case err == nil:
 		one.Done = 1
-	case store.Answered(err), errors.As(err, new(operator.RefusedError)):
+	case store.Answered(err), errors.Is(err, access.ErrDenied), errors.As(err, new(operator.RefusedError)):
 		one = BulkResult{Skipped: map[string]int{err.Error(): 1}}
 	default:
 		return err
@@ -241,7 +266,7 @@ const errApproveAlone = operator.RefusedError("the event came with another event
 
 func (w *bulkWork) decide(ctx context.Context, ev *event.Event) (one BulkResult, _ error) {
 	// Force is only for those listed as delivered, not for one that somebody has replayed since.
-	e, d, force := w.engine, w.decision, w.Force && ev.State == event.Delivered
+	e, d, force := w.desk, w.decision, w.Force && ev.State == event.Delivered
 	if err := e.Operator.Check(ctx, ev, d, force); err != nil {
 		return one, err
 	}

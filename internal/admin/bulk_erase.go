@@ -10,9 +10,9 @@ func (w *bulkWork) erase(ctx context.Context, ev *event.Event) (one BulkResult, 
 	if w.isReached(ev.ID) {
 		return BulkResult{Related: -1}, nil // it is selected after all
 	}
-	family, err := w.engine.Eraser.Family(ctx, ev)
+	family, err := w.desk.Eraser.Family(ctx, ev)
 	if err == nil && !w.DryRun {
-		_, err = w.engine.Eraser.Erase(ctx, ev, w.decision)
+		_, err = w.desk.Eraser.Erase(ctx, ev, w.decision)
 	}
 	if err != nil {
 		return one, err
@@ -40,7 +40,7 @@ func (w *bulkWork) reach(selected *event.Event, family []*event.Event) (one Bulk
 			one.Undelivered++
 		}
 		if w.DryRun {
-			one.Sample = append(one.Sample, View(w.engine, ev))
+			one.Sample = append(one.Sample, View(w.desk, ev))
 		}
 	}
 	return one

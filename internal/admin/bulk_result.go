@@ -15,7 +15,7 @@ type BulkResult struct {
 	Done    int  `json:"done"`
 	// Skipped counts, by reason, the events that the action did not apply to.
 	Skipped map[string]int `json:"skipped"`
-	// Starts counts the replays that are done by where they begin.
+	// Starts counts the replays and amendments that are done by where they begin.
 	Starts map[event.Start]int `json:"starts,omitzero"`
 	// Contested counts the replays and approvals that are done of events that share their key with another body.
 	Contested int `json:"contested,omitzero"`
@@ -23,7 +23,10 @@ type BulkResult struct {
 	Related int `json:"related,omitzero"`
 	// Undelivered counts the events, selected or further, that it ends before they were delivered.
 	Undelivered int `json:"undelivered,omitzero"`
-	// Spooled counts the events that an erasure has not looked at, as they are in this instance's spool.
+	// Begun counts the amended events whose runs would have been resumed, and Unchanged those that were as the amendment would leave them.
+	Begun     int `json:"begun,omitzero"`
+	Unchanged int `json:"unchanged,omitzero"`
+	// Spooled counts the events that an erasure or an amendment has not looked at, as they are in this instance's spool.
 	Spooled int64 `json:"spooled,omitzero"`
 	// Sample has the newest events that a dry run would act on.
 	Sample []event.View `json:"sample,omitzero"`
@@ -38,7 +41,7 @@ const bulkSample = 10
 // Add counts another part of the same work.
 func (r *BulkResult) Add(part BulkResult) {
 	r.Matched, r.Done, r.Contested, r.Related = r.Matched+part.Matched, r.Done+part.Done, r.Contested+part.Contested, r.Related+part.Related
-	r.Undelivered += part.Undelivered
+	r.Undelivered, r.Begun, r.Unchanged = r.Undelivered+part.Undelivered, r.Begun+part.Begun, r.Unchanged+part.Unchanged
 	r.Spooled = max(r.Spooled, part.Spooled)
 	for reason, n := range part.Skipped {
 		r.Skipped[reason] += n
@@ -80,7 +83,9 @@ func (r *BulkResult) Warnings() (lines []string) {
 		{int64(r.Contested), "Sharing their key with another event whose body differs"},
 		{int64(r.Related), "Further events that are erased too, as copies, as batches, or as the other members of a batch"},
 		{int64(r.Undelivered), "Events that are not finished, and so will never be delivered"},
-		{r.Spooled, "Events in the spool, which can be erased only once the store has them"},
+		{int64(r.Begun), "Events whose workflows had begun, and are no longer resumed"},
+		{int64(r.Unchanged), "Events that were like that already"},
+		{r.Spooled, "Events in the spool, which can be changed or erased only once the store has them"},
 	} {
 		if warning.count > 0 {
 			lines = append(lines, fmt.Sprintf("%s: %d", warning.says, warning.count))

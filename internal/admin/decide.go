@@ -31,23 +31,30 @@ type Remarks struct {
 
 const maxWho, maxNote = 200, 2000
 
+// checkRemark returns who is on record.
+func checkRemark(who, note string) (string, error) {
+	if len(who) > maxWho || len(note) > maxNote {
+		return "", problem.BadRequest("who takes up to %d bytes, and note up to %d", maxWho, maxNote)
+	}
+	return cmp.Or(who, "admin API"), nil
+}
+
 func (r Remarks) decision(action event.Action) (event.Decision, error) {
-	d := event.Decision{Action: action, Who: cmp.Or(r.Who, "admin API"), Category: r.Category, Note: r.Note, FromTop: r.FromTop, Version: r.Version}
+	who, err := checkRemark(r.Who, r.Note)
+	d := event.Decision{Action: action, Who: who, Category: r.Category, Note: r.Note, FromTop: r.FromTop, Version: r.Version}
 	switch {
 	case !slices.Contains(event.Actions, action):
-		return d, problem.BadRequest("%q is not an action: use replay, discard, approve or erase", action)
+		return d, problem.BadRequest("%q is not an action: use replay, discard, approve, erase or amend", action)
 	case r.FromTop && action != event.Replay:
 		return d, problem.BadRequest("from_top goes with a replay")
 	case r.Category != "" && !r.Category.Valid():
 		return d, problem.BadRequest("category: %q is not TRANSIENT, LOGIC or UNKNOWN", r.Category)
-	case len(r.Who) > maxWho || len(r.Note) > maxNote:
-		return d, problem.BadRequest("who takes up to %d bytes, and note up to %d", maxWho, maxNote)
 	}
-	return d, nil
+	return d, err
 }
 
-// Decide acts on the event that a text names.
-func Decide(ctx context.Context, e *engine.Engine, text string, action event.Action, r Remarks) (operator.Decided, error) {
+// Decide acts on the event that a text names. For an amendment, see Amend.
+func Decide(ctx context.Context, e *engine.Desk, text string, action event.Action, r Remarks) (operator.Decided, error) {
 	d, err := r.decision(action)
 	if err != nil {
 		return operator.Decided{}, err
@@ -73,7 +80,7 @@ func Decide(ctx context.Context, e *engine.Engine, text string, action event.Act
 }
 
 // Preview says what Decide would do, or why it would not.
-func Preview(ctx context.Context, e *engine.Engine, text string, action event.Action, r Remarks) (result BulkResult, err error) {
+func Preview(ctx context.Context, e *engine.Desk, text string, action event.Action, r Remarks) (result BulkResult, err error) {
 	w := newBulkWork(e, Bulk{DryRun: true})
 	if w.decision, err = r.decision(action); err != nil {
 		return result, err
@@ -94,23 +101,26 @@ func Preview(ctx context.Context, e *engine.Engine, text string, action event.Ac
 }
 
 func (a api) decide(action event.Action) http.HandlerFunc {
-	preview := endpoint(a.engine.Log, func(r *http.Request) (BulkResult, error) {
+	if action == event.Amend {
+		return download(a.desk.Log, a.amend)
+	}
+	preview := endpoint(a.desk.Log, func(r *http.Request) (BulkResult, error) {
 		remarks, err := readRemarks(r, action)
 		if err != nil {
 			return BulkResult{}, err
 		}
-		return Preview(r.Context(), a.engine, r.PathValue("id"), action, remarks)
+		return Preview(r.Context(), a.desk, r.PathValue("id"), action, remarks)
 	})
-	act := endpoint(a.engine.Log, func(r *http.Request) (event.View, error) {
+	act := endpoint(a.desk.Log, func(r *http.Request) (event.View, error) {
 		remarks, err := readRemarks(r, action)
 		if err != nil {
 			return event.View{}, err
 		}
-		decided, err := Decide(r.Context(), a.engine, r.PathValue("id"), action, remarks)
+		decided, err := Decide(r.Context(), a.desk, r.PathValue("id"), action, remarks)
 		if err != nil {
 			return event.View{}, err
 		}
-		v := View(a.engine, decided.Event)
+		v := View(a.desk, decided.Event)
 		v.Repeated = decided.Repeated
 		return v, nil
 	})
@@ -123,17 +133,22 @@ func (a api) decide(action event.Action) http.HandlerFunc {
 	}
 }
 
-// readRemarks refuses an unknown parameter only for an erasure, since programs may pass the other actions some that they have always ignored.
 func readRemarks(r *http.Request, action event.Action) (Remarks, error) {
 	remarks, err := decode[Remarks](r)
-	query, queryErr := queryOf(r)
-	remarks.Version = cmp.Or(remarks.Version, query.Get("version"))
+	version, _, queryErr := readActionQuery(r, action == event.Erase)
+	remarks.Version = cmp.Or(remarks.Version, version)
+	return remarks, cmp.Or(err, queryErr)
+}
+
+// readActionQuery refuses an unknown parameter only if strict, since programs may pass the oldest actions some that they have always ignored.
+func readActionQuery(r *http.Request, strict bool) (version string, dryRun bool, _ error) {
+	query, err := queryOf(r)
 	for name := range query {
-		if action == event.Erase && name != "version" && name != "dry_run" {
-			queryErr = problem.BadRequest("%q is not a parameter: use version or dry_run", name)
+		if strict && name != "version" && name != "dry_run" {
+			err = problem.BadRequest("%q is not a parameter: use version or dry_run", name)
 		}
 	}
-	return remarks, cmp.Or(err, queryErr)
+	return query.Get("version"), takeFlag(query, "dry_run"), err
 }
 
 func takeFlag(query url.Values, name string) bool {

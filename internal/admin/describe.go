@@ -15,7 +15,7 @@ import (
 )
 
 // Describe returns an event's view, with what takes further reads to tell. What can't be read is left out.
-func Describe(ctx context.Context, e *engine.Engine, ev *event.Event) event.View {
+func Describe(ctx context.Context, e *engine.Desk, ev *event.Event) event.View {
 	v := View(e, ev)
 	v.Replay = Plan(ctx, e, ev)
 	ctx, cancel := context.WithTimeout(ctx, store.TimeoutFor(ev.Size))
@@ -47,7 +47,7 @@ func Describe(ctx context.Context, e *engine.Engine, ev *event.Event) event.View
 }
 
 // describeKey shows the reply that the event's key keeps, or that a copy has that key now.
-func describeKey(ctx context.Context, e *engine.Engine, ev *event.Event, v *event.View) {
+func describeKey(ctx context.Context, e *engine.Desk, ev *event.Event, v *event.View) {
 	switch holder, _ := e.Store.Holder(ctx, v.Route, ev.KeyHash); {
 	case holder == nil || holder.Damaged:
 	case holder.Serial != ev.ID.Serial() && ev.State == event.Dead:
@@ -59,7 +59,7 @@ func describeKey(ctx context.Context, e *engine.Engine, ev *event.Event, v *even
 
 const maxConflictsShown = 20
 
-func describeConflicts(ctx context.Context, e *engine.Engine, ev *event.Event, v *event.View) {
+func describeConflicts(ctx context.Context, e *engine.Desk, ev *event.Event, v *event.View) {
 	conflicts, _ := e.Operator.Conflicts(ctx, ev)
 	for _, conflict := range conflicts[:min(len(conflicts), maxConflictsShown)] {
 		v.Conflicts = append(v.Conflicts, conflict.ID)
@@ -98,7 +98,7 @@ func describePause(stats store.Stats, ev *event.Event) string {
 }
 
 // describeMember shows a member as dead while its batch is.
-func describeMember(ctx context.Context, e *engine.Engine, v *event.View) {
+func describeMember(ctx context.Context, e *engine.Desk, v *event.View) {
 	batch, err := e.Store.Get(ctx, v.Batch)
 	if err != nil {
 		return
@@ -109,7 +109,7 @@ func describeMember(ctx context.Context, e *engine.Engine, v *event.View) {
 	}
 }
 
-func describeLine(ctx context.Context, e *engine.Engine, stats store.Stats, ev *event.Event, v *event.View) {
+func describeLine(ctx context.Context, e *engine.Desk, stats store.Stats, ev *event.Event, v *event.View) {
 	front, _ := e.Store.List(ctx, store.Query{Route: v.Route, Group: ev.Group, Limit: 1})
 	if len(front) == 0 || front[0].ID == ev.ID {
 		return
@@ -129,7 +129,7 @@ func describeLine(ctx context.Context, e *engine.Engine, stats store.Stats, ev *
 	}
 }
 
-func whyNotStarted(e *engine.Engine, stats store.Stats, ev *event.Event) string {
+func whyNotStarted(e *engine.Desk, stats store.Stats, ev *event.Event) string {
 	path := pathStats(stats, ev)
 	switch {
 	case e.Routes[ev.ID.Route()] == nil:

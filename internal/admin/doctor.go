@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -74,23 +73,39 @@ func (c *Checkup) add(name, good, fix string, err error) {
 	c.Checks = append(c.Checks, check)
 }
 
+// Rehearsal returns the doctor's endpoint for a configuration that isn't running.
+func Rehearsal(places engine.Places, config engine.Config) http.Handler {
+	return endpoint(config.Log, func(r *http.Request) (c Checkup, _ error) {
+		e, done, err := engine.Rehearse(places, config)
+		if err != nil {
+			c.add("store", "", "Correct the store line, and run this as the user that Caddy runs as.", err)
+			return c, nil
+		}
+		defer done()
+		return api{&e.Desk}.doctor(r)
+	})
+}
+
 func (a api) doctor(r *http.Request) (c Checkup, _ error) {
 	options, err := decode[CheckupOptions](r)
 	if err != nil {
 		return c, err
 	}
-	ctx, e := r.Context(), a.engine
+	ctx, e := r.Context(), a.desk
 	c.checkFiles(e.Monitor.Damage())
 	c.checkStore(ctx, e)
-	for _, name := range slices.Sorted(maps.Keys(e.Routes)) {
+	for _, name := range e.Routes.Names() {
 		if dialer, ok := e.Routes[name].Upstream.(upstream.Dialer); ok && !e.Routes[name].BestEffort {
 			c.checkUpstream(ctx, "upstream of "+name, dialer)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(e.Routes)) {
+	for _, name := range e.Routes.Names() {
 		for _, n := range e.Notices.Of(name) {
 			c.warn("route "+name, n.What, n.Fix)
 		}
+	}
+	for _, gap := range e.Gaps() {
+		c.warn("routes", gap.What, gap.Fix)
 	}
 	c.checkN8n(ctx, e)
 	if e.Judge != nil {
@@ -132,7 +147,7 @@ func sendTestAlert(ctx context.Context, c engine.Config) []alert.Result {
 	return alert.SendNow(ctx, channels, alert.Alert{Cause: "test", Title: "This is a test alert", Hint: "Nothing has failed. This channel works.", Link: c.ConsoleURL})
 }
 
-const storeFix = "Check that it runs and has memory and disk to spare. For Redis, also that the URL leads to the master, " +
+const storeFix = "Check that it runs and has memory and disk to spare. For Redis, also that the URL's host and port lead to the master, " +
 	"that the user's ACL covers the prefix, and that wait_replicas replicas are connected."
 
 func (c *Checkup) checkFiles(files []store.Damage) {
@@ -145,7 +160,7 @@ func (c *Checkup) checkFiles(files []store.Damage) {
 	}
 }
 
-func (c *Checkup) checkStore(ctx context.Context, e *engine.Engine) {
+func (c *Checkup) checkStore(ctx context.Context, e *engine.Desk) {
 	var routes []monitor.RouteStats
 	if !c.try(ctx, "store", "takes reads and writes", storeFix, func(ctx context.Context) error {
 		token := event.NewToken()
@@ -157,6 +172,7 @@ func (c *Checkup) checkStore(ctx context.Context, e *engine.Engine) {
 	}) {
 		return
 	}
+	c.checkInstances(ctx, e)
 	if e.Moving() {
 		c.warn("move", "the file store is being moved into Redis", "Keep the file, and start no further instance, until the log says that it is done.")
 	}
@@ -186,6 +202,25 @@ func (c *Checkup) checkStore(ctx context.Context, e *engine.Engine) {
 			} else if p.BreakerOpen && !r.BreakerOpen {
 				c.warn("route "+r.Name, "its path "+p.Name+" has an open breaker", "It closes by itself once its workflow answers a probe.")
 			}
+		}
+	}
+}
+
+// checkInstances holds this configuration against those that use its store.
+func (c *Checkup) checkInstances(ctx context.Context, e *engine.Desk) {
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+	defer cancel()
+	instances, err := e.Monitor.Roster.List(ctx)
+	if stored, _ := e.Store.Routes(ctx); err == nil && e.Rehearsal && len(instances)+len(stored) == 0 {
+		c.warn("store", "is empty, so it has none of the events and keys of any Redis that is in use", "If one is, check the URL, its database and the prefix.")
+	}
+	for _, name := range e.Routes.Names() {
+		own := e.Routes[name].Identity
+		if i := slices.IndexFunc(instances, func(i monitor.Instance) bool { return i.Routes[name] != "" && i.Routes[name] != own }); e.Rehearsal && i >= 0 {
+			here, there := monitor.Contrast(own, instances[i].Routes[name])
+			c.warn("route "+name, fmt.Sprintf("has %s, and %s has %s", here, instances[i].Name(), there), "Unless that is meant, undo it: copies of earlier events may run again.")
+		} else if difference := instances.Difference(name); difference != "" {
+			c.add("route "+name, "", "Give all instances the same configuration, or copies run again.", errors.New(difference))
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/hookguard/hookguard/internal/store"
 )
 
-func (c *Checkup) checkN8n(ctx context.Context, e *engine.Engine) {
+func (c *Checkup) checkN8n(ctx context.Context, e *engine.Desk) {
 	for _, spot := range e.Runs.BlindSpots() {
 		c.warn("route "+spot.Route, spot.What, spot.Fix)
 	}
@@ -40,7 +40,7 @@ func (c *Checkup) checkN8n(ctx context.Context, e *engine.Engine) {
 	}
 }
 
-func (c *Checkup) auditWorkflows(ctx context.Context, e *engine.Engine) {
+func (c *Checkup) auditWorkflows(ctx context.Context, e *engine.Desk) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout/2)
 	defer cancel()
 	workflows, err := e.Runs.N8n.PublishedWorkflows(ctx)

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -27,12 +26,12 @@ type EventList struct {
 }
 
 // View returns an event as people see it.
-func View(e *engine.Engine, ev *event.Event) event.View {
-	return e.Routes.OrDefault(ev.ID.Route()).View(ev)
+func View(e *engine.Desk, ev *event.Event) event.View {
+	return e.Routes.OrDefault(ev.ID.Route()).View(ev).Within(e.Grant.Sees)
 }
 
 // Views is View for several.
-func Views(e *engine.Engine, events []*event.Event) []event.View {
+func Views(e *engine.Desk, events []*event.Event) []event.View {
 	all := make([]event.View, len(events))
 	for i, ev := range events {
 		all[i] = View(e, ev)
@@ -41,14 +40,15 @@ func Views(e *engine.Engine, events []*event.Event) []event.View {
 }
 
 // List returns one page of events, newest first.
-func List(ctx context.Context, e *engine.Engine, page search.Page) (EventList, error) {
+func List(ctx context.Context, e *engine.Desk, page search.Page) (EventList, error) {
 	found, err := e.Finder.Events(ctx, page)
 	list := EventList{Events: Views(e, found.Events), Next: nullable(found.Next), Searched: found.Searched}
 	if err == nil && found.Searched > 0 {
 		list.Total, err = e.Finder.Total(ctx, page.Filter)
 	}
 	if len(found.Events) == 0 && found.Next == "" {
-		if list.Hint = page.Hint(); errors.Is(checkRoute(ctx, e, page.Route), operator.ErrNoRoute) {
+		list.Hint = page.Hint()
+		if _, err := selectRoutes(ctx, e, page.Filter); errors.Is(err, operator.ErrNoRoute) {
 			list.Hint = "No route has that name."
 		}
 	}
@@ -60,29 +60,32 @@ func (a api) events(r *http.Request) (EventList, error) {
 	if err != nil {
 		return EventList{}, err
 	}
-	return List(r.Context(), a.engine, page)
+	return List(r.Context(), a.desk, page)
 }
 
 func (a api) show(r *http.Request) (event.View, error) {
-	ev, err := a.engine.Finder.Event(r.Context(), r.PathValue("id"))
+	ev, err := a.desk.Finder.Event(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return event.View{}, err
 	}
-	return Describe(r.Context(), a.engine, ev), nil
+	return Describe(r.Context(), a.desk, ev), nil
 }
 
 func (a api) body(w http.ResponseWriter, r *http.Request) error {
-	return ServeBody(r.Context(), a.engine, w, r.PathValue("id"))
+	return ServeBody(r.Context(), a.desk, w, r.PathValue("id"), takeFlag(r.URL.Query(), "first"))
 }
 
-// ServeBody answers with an event's body as it came, in a form that no browser runs.
-func ServeBody(ctx context.Context, e *engine.Engine, w http.ResponseWriter, id string) error {
+// ServeBody answers with an event's body, or with first as it was before any amendment, in a form that no browser runs.
+func ServeBody(ctx context.Context, e *engine.Desk, w http.ResponseWriter, id string, first bool) error {
 	ev, err := e.Finder.Event(ctx, id)
 	if err != nil {
 		return err
 	}
 	if ev.BodyGone() {
 		return operator.RefusedError("the event's body is gone")
+	}
+	if first {
+		ev = ev.AsReceived()
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -104,12 +107,16 @@ type ErrorGroup struct {
 	Sample event.View `json:"sample"`
 }
 
-// checkRoute keeps a misspelt route from passing for one with nothing to do.
-func checkRoute(ctx context.Context, e *engine.Engine, name string) error {
-	if routes, err := e.Monitor.RouteNames(ctx); err != nil || name != "" && !slices.Contains(routes, name) {
-		return cmp.Or(err, operator.ErrNoRoute)
+// selectRoutes returns those that a filter names, or else all. It keeps a misspelt route from passing for one with nothing to do.
+func selectRoutes(ctx context.Context, e *engine.Desk, f search.Filter) ([]string, error) {
+	known, err := e.Monitor.RouteNames(ctx)
+	if err != nil || f.Route == "" {
+		return known, err
 	}
-	return nil
+	if slices.ContainsFunc(f.RouteNames(), func(name string) bool { return !slices.Contains(known, name) }) {
+		return nil, operator.ErrNoRoute
+	}
+	return f.RouteNames(), nil
 }
 
 func (a api) errorGroups(r *http.Request) (ErrorList, error) {
@@ -118,15 +125,15 @@ func (a api) errorGroups(r *http.Request) (ErrorList, error) {
 		err = problem.BadRequest("the groups come in one answer: leave out cursor, as_of and limit")
 	}
 	if err == nil {
-		err = checkRoute(r.Context(), a.engine, page.Route)
+		_, err = selectRoutes(r.Context(), a.desk, page.Filter)
 	}
 	if err != nil {
 		return ErrorList{}, err
 	}
-	found, err := a.engine.Finder.Errors(r.Context(), page.Filter, search.MaxGrouped)
+	found, err := a.desk.Finder.Errors(r.Context(), page.Filter, search.MaxGrouped)
 	list := ErrorList{Errors: []ErrorGroup{}, Partial: found.Partial}
 	for _, g := range found.Groups {
-		list.Errors = append(list.Errors, ErrorGroup{*g, View(a.engine, g.Newest[0])})
+		list.Errors = append(list.Errors, ErrorGroup{*g, View(a.desk, g.Newest[0])})
 	}
 	return list, err
 }
@@ -141,9 +148,9 @@ func (a api) resend(r *http.Request) (operator.Resent, error) {
 	if err != nil {
 		return operator.Resent{}, err
 	}
-	ev, err := a.engine.Finder.Event(r.Context(), r.PathValue("id"))
+	ev, err := a.desk.Finder.Event(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return operator.Resent{}, err
 	}
-	return a.engine.Operator.Resend(r.Context(), ev, options.To)
+	return a.desk.Operator.Resend(r.Context(), ev, options.To)
 }

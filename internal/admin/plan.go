@@ -10,7 +10,7 @@ import (
 )
 
 // Plan says what a replay of the event would do, or returns nil if it can't be replayed.
-func Plan(ctx context.Context, e *engine.Engine, ev *event.Event) *event.ReplayPlan {
+func Plan(ctx context.Context, e *engine.Desk, ev *event.Event) *event.ReplayPlan {
 	if e.Operator.Check(ctx, ev, event.Decision{Action: event.Replay}, true) != nil {
 		return nil
 	}
@@ -22,7 +22,7 @@ func Plan(ctx context.Context, e *engine.Engine, ev *event.Event) *event.ReplayP
 }
 
 // checkStart refuses a replay that would repeat a whole workflow where its person may expect a resume.
-func checkStart(ctx context.Context, e *engine.Engine, id event.ID, d event.Decision) error {
+func checkStart(ctx context.Context, e *engine.Desk, id event.ID, d event.Decision) error {
 	ev, err := e.Store.Get(ctx, id)
 	if !store.Answered(err) {
 		return err

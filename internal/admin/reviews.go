@@ -23,11 +23,11 @@ func (a api) decisions(r *http.Request) (DecisionList, error) {
 	if err != nil {
 		return DecisionList{}, err
 	}
-	reviews, next, err := a.engine.Finder.Decisions(r.Context(), page)
+	reviews, next, err := a.desk.Finder.Decisions(r.Context(), page)
 	return DecisionList{Decisions: append([]event.Review{}, reviews...), Next: nullable(next)}, err
 }
 
-func fromReviews[T any](e *engine.Engine, derive func([]event.Review) T) func(*http.Request) (T, error) {
+func fromReviews[T any](e *engine.Desk, derive func([]event.Review) T) func(*http.Request) (T, error) {
 	return func(r *http.Request) (T, error) {
 		reviews, err := RecentReviews(r.Context(), e)
 		return derive(reviews), err
@@ -38,7 +38,7 @@ func fromReviews[T any](e *engine.Engine, derive func([]event.Review) T) func(*h
 const MaxScored = 20_000
 
 // RecentReviews returns up to MaxScored decisions.
-func RecentReviews(ctx context.Context, e *engine.Engine) ([]event.Review, error) {
+func RecentReviews(ctx context.Context, e *engine.Desk) ([]event.Review, error) {
 	reviews, _, err := e.Finder.Decisions(ctx, search.DecisionPage{Page: search.Page{Limit: MaxScored}})
 	return reviews, err
 }

@@ -36,7 +36,7 @@ var stores = map[string]func(testing.TB) (store.Store, error){
 }
 
 // seeded returns an idle engine whose store holds dead letters, evenly spread among pending events.
-func seeded(t testing.TB, kind string, dead, pending int) *engine.Engine {
+func seeded(t testing.TB, kind string, dead, pending int) *engine.Desk {
 	s, err := stores[kind](t)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
@@ -57,10 +57,10 @@ func seeded(t testing.TB, kind string, dead, pending int) *engine.Engine {
 		})
 	}
 	require.NoError(t, senders.Wait())
-	return engine.New(engine.Backends{Main: engine.NewBackend(s)}, engine.Config{Routes: route.Table{"r": r}, Log: zap.NewNop(), Metrics: metrics.New()})
+	return &engine.New(engine.Backends{Main: engine.NewBackend(s)}, engine.Config{Routes: route.Table{"r": r}, Log: zap.NewNop(), Metrics: metrics.New()}).Desk
 }
 
-func replayAll(t testing.TB, e *engine.Engine, dead int) {
+func replayAll(t testing.TB, e *engine.Desk, dead int) {
 	result, err := DecideAll(t.Context(), e, event.Replay, Bulk{})
 	require.NoError(t, err)
 	require.Equal(t, BulkResult{Matched: dead, Done: dead, Skipped: map[string]int{}, Starts: map[event.Start]int{event.StartTop: dead}}, result)
@@ -85,7 +85,7 @@ func TestBulkWorkSpansPages(t *testing.T) {
 func BenchmarkBacklog(b *testing.B) {
 	for kind := range stores {
 		b.Run(kind, func(b *testing.B) {
-			engines := []*engine.Engine{seeded(b, kind, 100, 0), seeded(b, kind, 10_000, 100_000)}
+			engines := []*engine.Desk{seeded(b, kind, 100, 0), seeded(b, kind, 10_000, 100_000)}
 			var took [2]time.Duration
 			for b.Loop() {
 				for i, e := range engines {

@@ -15,9 +15,9 @@ type SecretList struct {
 
 func (a api) secrets(r *http.Request) (SecretList, error) {
 	name := r.PathValue("name")
-	if a.engine.Routes[name] == nil {
+	if a.desk.Routes[name] == nil {
 		return SecretList{}, operator.ErrNoRoute
 	}
-	secrets, err := handover.List(r.Context(), a.engine.Store, name, time.Now())
+	secrets, err := handover.List(r.Context(), a.desk.Store, name, time.Now())
 	return SecretList{append([]handover.Secret{}, secrets...)}, err
 }

@@ -85,6 +85,11 @@ func (al *Alerter) Add(ctx context.Context, id string, a Alert) error {
 	return al.stored.Add(ctx, id, a)
 }
 
+// AddFor is [Outbox.AddFor].
+func (al *Alerter) AddFor(ctx context.Context, to Audience, id string, a Alert) error {
+	return al.stored.AddFor(ctx, to, id, a)
+}
+
 // Forget takes an event's error out of the alerts that are still to be sent.
 func (al *Alerter) Forget(ctx context.Context, eventID string) error {
 	forget := func(l *ledger, _ time.Time) bool { return l.forget(eventID) }

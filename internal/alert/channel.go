@@ -12,6 +12,8 @@ import (
 // Channel is somewhere that alerts go. [NewChannel] makes one.
 type Channel struct {
 	Type string
+	// Routes, if it has any, are all that the channel hears of, with their branches.
+	Routes []string
 	// Send makes one attempt. Its error holds no secret.
 	Send func(ctx context.Context, a Alert) error
 	// notice may be nil.
@@ -58,16 +60,21 @@ func asSendError(err error) sendError {
 	return sendError{text: err.Error()}
 }
 
-// Names returns what channels are called in the store, logs and metrics: slack, slack-2 and so on.
+// Names returns what channels are called in logs and metrics: slack, slack-2 and so on.
 func Names(channels []Channel) []string {
 	names, seen := make([]string, len(channels)), map[string]int{}
 	for i, c := range channels {
-		names[i] = c.Type
-		if seen[c.Type]++; seen[c.Type] > 1 {
-			names[i] += "-" + strconv.Itoa(seen[c.Type])
-		}
+		seen[c.Type]++
+		names[i] = numbered(c.Type, seen[c.Type])
 	}
 	return names
+}
+
+func numbered(name string, nth int) string {
+	if nth == 1 {
+		return name
+	}
+	return name + "-" + strconv.Itoa(nth)
 }
 
 // Result is how a send to one channel ended. Error is empty if it went well.

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
@@ -76,15 +77,16 @@ func (a Alert) kind() string {
 }
 
 // tidy drops what has had its time, and gives each of the channels a queue.
-func (l *ledger) tidy(channels []string, now time.Time) {
+func (l *ledger) tidy(channels []recipient, now time.Time) {
 	if l.Queues == nil {
 		l.Queues, l.Active = map[string]*queue{}, map[string]time.Time{}
 	}
-	for _, name := range channels {
-		if l.Queues[name] == nil {
-			l.Queues[name] = &queue{Groups: map[string]*group{}}
+	for _, c := range channels {
+		if l.Queues[c.queue] == nil {
+			l.Queues[c.queue] = &queue{Groups: map[string]*group{}}
+			l.adopt(c, channels, now)
 		}
-		l.Queues[name].Used = now
+		l.Queues[c.queue].Used = now
 	}
 	maps.DeleteFunc(l.Active, func(_ string, since time.Time) bool { return now.Sub(since) > staleAfter })
 	maps.DeleteFunc(l.Queues, func(_ string, q *queue) bool { return now.Sub(q.Used) > staleAfter })
@@ -92,6 +94,24 @@ func (l *ledger) tidy(channels []string, now time.Time) {
 		maps.DeleteFunc(q.Groups, func(kind string, g *group) bool {
 			return g.Pending == nil && !g.Due.After(now) && (q.Flight == nil || q.Flight.Kind != kind)
 		})
+	}
+}
+
+// adopt gives a new queue what it hears of the alerts that channels of its type have left unsent, as when their routes have changed.
+func (l *ledger) adopt(heir recipient, channels []recipient, now time.Time) {
+	for name, q := range l.Queues {
+		if !strings.HasPrefix(name, heir.channelType) || slices.ContainsFunc(channels, func(c recipient) bool { return c.queue == name }) {
+			continue
+		}
+		if q.Flight != nil && !q.Flight.Until.After(now) {
+			q.putBack()
+		}
+		for _, g := range q.Groups {
+			if g.Pending != nil && heir.Routes.Has(g.Pending.Route) {
+				l.Queues[heir.queue].add(*g.Pending, now)
+				g.Pending = nil
+			}
+		}
 	}
 }
 
@@ -118,11 +138,11 @@ func (l *ledger) turn(kind string, active bool, now time.Time) bool {
 	return true
 }
 
-// forget takes what an event's upstream said out of the alerts that wait, and reports whether any had that.
+// forget takes an event's path, and what its upstream said, out of the alerts that wait, and reports whether any had that.
 func (l *ledger) forget(eventID string) (changed bool) {
 	blank := func(a *Alert) {
-		if a != nil && a.EventID == eventID && (a.Error != "" || a.Tried != "" || a.Verdict != nil) {
-			a.Error, a.Tried, a.Verdict, changed = "", "", nil, true
+		if a != nil && a.EventID == eventID && (a.Error+a.Tried+a.Path != "" || a.Verdict != nil) {
+			a.Error, a.Tried, a.Path, a.Verdict, changed = "", "", "", nil, true
 		}
 	}
 	for _, q := range l.Queues {

@@ -389,7 +389,7 @@ func TestNothingIsStoredWithoutChannels(t *testing.T) {
 func TestTheLedgerIsBounded(t *testing.T) {
 	var l ledger
 	start := time.Now()
-	l.tidy([]string{Slack, Email}, start)
+	l.tidy([]recipient{{queue: Slack}, {queue: Email}}, start)
 	for id := range maxSeen + 1 {
 		assert.True(t, l.remember(fmt.Sprint(id)))
 	}
@@ -401,9 +401,9 @@ func TestTheLedgerIsBounded(t *testing.T) {
 
 	l.Queues[Slack].add(failure, start)
 	l.Queues[Email].add(failure, start)
-	l.tidy([]string{Slack}, start.Add(staleAfter))
+	l.tidy([]recipient{{queue: Slack}}, start.Add(staleAfter))
 	assert.Contains(t, l.Queues, Email)
-	l.tidy([]string{Slack}, start.Add(staleAfter+time.Second))
+	l.tidy([]recipient{{queue: Slack}}, start.Add(staleAfter+time.Second))
 	assert.NotContains(t, l.Queues, Email)
 	assert.Len(t, l.Queues[Slack].Groups, 1)
 	assert.Empty(t, l.Active)

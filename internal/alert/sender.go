@@ -9,9 +9,9 @@ import (
 
 // sender works through one channel's queue.
 type sender struct {
-	outbox       *Outbox
-	channel      Channel
-	name, holder string
+	outbox              *Outbox
+	channel             Channel
+	name, queue, holder string
 
 	started bool
 	// unrecorded writes down how the last send ended. Nothing more is sent until it has.
@@ -96,10 +96,10 @@ func (s *sender) record() bool {
 func (s *sender) update(change func(*queue, time.Time) bool) *queue {
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
-	l, err := s.outbox.update(ctx, func(l *ledger, now time.Time) bool { return change(l.Queues[s.name], now) })
+	l, err := s.outbox.update(ctx, func(l *ledger, now time.Time) bool { return change(l.Queues[s.queue], now) })
 	if err != nil && !s.storeDown {
 		s.outbox.config.Log.Warn("alerts are waiting for the store", zap.String("channel", s.name), zap.Error(err))
 	}
 	s.storeDown = err != nil
-	return l.Queues[s.name]
+	return l.Queues[s.queue]
 }

@@ -44,7 +44,7 @@ func (f format) render(a Alert) string {
 		left -= f.length(text)
 		return text
 	}
-	summary := take(a.subject(), f.limit/4) + take(line("Count", a.tally()), left)
+	summary := take(a.subject(), f.limit/4) + take(line("Path", a.Path)+line("Count", a.tally()), left)
 	ids := take(line("Event", a.EventID)+line("Execution", a.ExecutionID)+line("Replay", a.Replay)+
 		line("Key", a.Key)+line("Link", a.Link)+line("Events", a.grouped()), left)
 	explanation := take(line("Verdict", a.verdict())+line("Tried", a.Tried)+line("Hint", a.Hint), left)

@@ -28,6 +28,8 @@ type Target interface {
 	Running() (Transport, error)
 	// Probes reaches at least the endpoints of admin.Probes.
 	Probes() (Transport, error)
+	// Checked reaches at least the doctor of a configuration, which need not be running.
+	Checked() (Transport, error)
 	// DefaultFile is the file store of a configuration that names no store.
 	DefaultFile() string
 }
@@ -35,10 +37,10 @@ type Target interface {
 // AddCommands adds the subcommands to parent.
 func AddCommands(parent *cobra.Command, target Target) {
 	parent.PersistentFlags().Bool("json", false, "Print JSON")
-	parent.AddCommand(statusCommand(target), pauseCommand(target, "pause"), pauseCommand(target, "resume"), doctorCommand(target),
+	parent.AddCommand(statusCommand(target), pauseCommand(target, event.Pause), pauseCommand(target, event.Resume), doctorCommand(target), reportCommand(target),
 		eventsCommand(target), showCommand(target), exportCommand(target), errorsCommand(target), decisionsCommand(target),
 		decideCommand(target, event.Replay), decideCommand(target, event.Discard), decideCommand(target, event.Approve), decideCommand(target, event.Erase),
-		resendCommand(target), backupCommand(target), restoreCommand(target), compactCommand(target),
+		amendCommand(target), resendCommand(target), backupCommand(target), restoreCommand(target), compactCommand(target),
 		sendCommand(), secretCommand(target), testAlertCommand(target), triageEvalCommand(target), salvageCommand(target))
 }
 
@@ -115,6 +117,8 @@ var (
 	errUnwell      = errors.New("something needs attention")
 )
 
+const exitUnreachable = 3
+
 // ExitCode returns the code for a command's result.
 func ExitCode(err error) int {
 	answer, _ := errors.AsType[answerError](err)
@@ -124,7 +128,7 @@ func ExitCode(err error) int {
 	case errors.Is(err, errUnwell):
 		return 2
 	case errors.Is(err, ErrUnreachable), answer.Status == http.StatusServiceUnavailable:
-		return 3
+		return exitUnreachable
 	case answer.Status == http.StatusNotFound:
 		return 4
 	case answer.Status == http.StatusConflict:

@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"os/user"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -35,26 +34,26 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 		Short:   actionHelp[action] + ", by id or by filter",
 		Example: fmt.Sprintf("  caddy hookguard %s --route n8n --since 2h --dry-run", action),
 		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, ids []string) error {
-			for _, name := range slices.AppendSeq([]string{"version"}, maps.Keys(bulk.Fields())) {
-				if f := cmd.Flag(strings.ReplaceAll(name, "_", "-")); f.Changed && f.Value.String() == "" {
-					return fmt.Errorf("--%s is empty: give it a value, or leave it out to select all", f.Name)
-				}
+			if err := checkSelection(cmd, bulk, ids); err != nil {
+				return err
 			}
-			switch filtered := bulk.All || bulk.Filter != (search.Filter{}); {
-			case bulk.Version != "" && len(ids) != 1:
-				return errors.New("--version goes with one id")
-			case filtered && len(ids) == 0:
-				return decideAll(cmd, api, action, bulk)
-			case filtered || len(ids) == 0:
-				return errors.New("give either ids, or a filter such as --route, or --all")
+			if len(ids) > 0 {
+				return eachID(ids, func(id string) error { return decideOne(cmd, api, action, id, bulk) })
 			}
-			return eachID(ids, func(id string) error { return decideOne(cmd, api, action, id, bulk) })
+			return decideAll(cmd, action, bulk, func(b admin.Bulk) (admin.BulkResult, error) {
+				return call[admin.BulkResult](api, http.MethodPost, "/events/"+string(action), b)
+			})
 		}),
 	}
-	var who string
-	if current, err := user.Current(); err == nil {
-		who = current.Username
+	decisionFlags(cmd, &bulk)
+	if flags := cmd.Flags(); action == event.Replay {
+		flags.BoolVar(&bulk.Force, "force", false, "Run a delivered event a second time, or by id one whose copy has run")
+		flags.BoolVar(&bulk.FromTop, "from-top", false, "Run the whole workflow again, and resume nothing")
 	}
+	return cmd
+}
+
+func decisionFlags(cmd *cobra.Command, bulk *admin.Bulk) {
 	filterFlags(cmd, &bulk.Filter)
 	flags := cmd.Flags()
 	flags.BoolVar(&bulk.All, "all", false, "Every event that the action applies to")
@@ -63,14 +62,30 @@ func decideCommand(target Target, action event.Action) *cobra.Command {
 	flags.Lookup("as-of").DefValue = "now"
 	flags.BoolVar(&bulk.DryRun, "dry-run", false, "Only count, or say what a replay would do")
 	flags.StringVar(&bulk.Version, "version", "", "Act only on this version of the event, as show or an alert gives it, and only once")
-	flags.StringVar(&bulk.Who, "who", who, "Who decided")
-	flags.StringVar(&bulk.Note, "note", "", "Why")
+	remarkFlags(cmd, &bulk.Who, &bulk.Note)
 	flags.StringVar((*string)(&bulk.Category), "category", "", "What the failure really was: TRANSIENT, LOGIC or UNKNOWN")
-	if action == event.Replay {
-		flags.BoolVar(&bulk.Force, "force", false, "Run a delivered event a second time, or by id one whose copy has run")
-		flags.BoolVar(&bulk.FromTop, "from-top", false, "Run the whole workflow again, and resume nothing")
+}
+
+func remarkFlags(cmd *cobra.Command, who, note *string) {
+	if current, err := user.Current(); err == nil {
+		*who = current.Username
 	}
-	return cmd
+	cmd.Flags().StringVar(who, "who", *who, "Who decided")
+	cmd.Flags().StringVar(note, "note", "", "Why")
+}
+
+// checkSelection wants ids or a filter.
+func checkSelection(cmd *cobra.Command, bulk admin.Bulk, ids []string) error {
+	if err := checkNotEmpty(cmd, slices.AppendSeq([]string{"version"}, maps.Keys(bulk.Fields()))...); err != nil {
+		return err
+	}
+	switch filtered := bulk.All || bulk.Filter != (search.Filter{}); {
+	case bulk.Version != "" && len(ids) != 1:
+		return errors.New("--version goes with one id")
+	case filtered == (len(ids) > 0):
+		return errors.New("give either ids, or a filter such as --route, or --all")
+	}
+	return nil
 }
 
 func decideOne(cmd *cobra.Command, api Transport, action event.Action, id string, bulk admin.Bulk) error {
@@ -142,10 +157,10 @@ func describeReplay(ev event.View, asked admin.Remarks) (says string, goesAhead 
 }
 
 // decideAll goes a page at a time, to show its progress.
-func decideAll(cmd *cobra.Command, api Transport, action event.Action, bulk admin.Bulk) error {
+func decideAll(cmd *cobra.Command, action event.Action, bulk admin.Bulk, ask func(admin.Bulk) (admin.BulkResult, error)) error {
 	total := admin.BulkResult{DryRun: bulk.DryRun, Skipped: map[string]int{}}
 	for bulk.Limit = search.MaxLimit; ; {
-		part, err := call[admin.BulkResult](api, http.MethodPost, "/events/"+string(action), bulk)
+		part, err := ask(bulk)
 		if err != nil && total.Matched > 0 {
 			return fmt.Errorf("%w; to do only the rest, repeat the command with --as-of %s", err, bulk.AsOf)
 		}
@@ -184,6 +199,9 @@ func showBulk(cmd *cobra.Command, action event.Action, bulk admin.Bulk, total ad
 		if len(total.Sample) > 0 {
 			fmt.Fprintf(w, "\nThe newest %d of them:\n", len(total.Sample))
 			table(w, eventRows(total.Sample))
+		}
+		if action == event.Amend && !bulk.DryRun && total.Done > 0 {
+			fmt.Fprintln(w, "Dead letters stay dead until they are replayed.")
 		}
 		if action == event.Erase && !bulk.DryRun && total.Done > 0 {
 			fmt.Fprintln(w, "To clear the files' free space too, run: caddy hookguard compact")

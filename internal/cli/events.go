@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -130,7 +132,8 @@ func decisionsCommand(target Target) *cobra.Command {
 			}
 			rows := [][]string{{"AT", "ACTION", "WHO", "EVENT", "KEY", "CATEGORY", "NOTE"}}
 			for _, d := range found.Decisions {
-				rows = append(rows, []string{clock(d.At), string(d.Action), d.Who, string(d.EventID), redact.CutMiddle(d.Key, 40), string(d.Category), redact.Cut(d.Note, 80)})
+				rows = append(rows, []string{clock(d.At), string(d.Action), d.Who, cmp.Or(string(d.EventID), "route "+d.Route), redact.CutMiddle(cmp.Or(d.Key, d.Path), 40),
+					string(d.Category), redact.Cut(strings.Join(slices.DeleteFunc([]string{d.Terms(), d.Note}, isEmpty), ": "), 140)})
 			}
 			return show(cmd, found, func(w io.Writer) {
 				list(w, rows, "No decision matches.")
@@ -140,8 +143,9 @@ func decisionsCommand(target Target) *cobra.Command {
 	}
 	commonFilterFlags(cmd, &page.Filter)
 	pageFlags(cmd, &page.Page)
-	cmd.Flags().StringVar((*string)(&page.Action), "action", "", fmt.Sprint("One of ", event.Actions))
+	cmd.Flags().StringVar((*string)(&page.Action), "action", "", fmt.Sprint("One of ", event.Recorded))
 	cmd.Flags().StringVar(&page.Who, "who", "", "Only this person's")
+	onlyOnce(cmd, "action", "who")
 	return cmd
 }
 

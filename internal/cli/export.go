@@ -26,7 +26,7 @@ func exportCommand(target Target) *cobra.Command {
 		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, _ []string) error {
 			out := json.NewEncoder(cmd.OutOrStdout())
 			if !cases {
-				return exportEvents(api, filter, out)
+				return exportEvents(cmd, api, filter, out)
 			}
 			if filter != (search.Filter{}) {
 				return errors.New("--cases takes no filter")
@@ -46,7 +46,19 @@ func exportCommand(target Target) *cobra.Command {
 	return cmd
 }
 
-func exportEvents(api Transport, filter search.Filter, out *json.Encoder) error {
+// exportEvents asks for its warnings last, so that they cover what has left the history meanwhile.
+func exportEvents(cmd *cobra.Command, api Transport, filter search.Filter, out *json.Encoder) error {
+	if err := writeEvents(api, filter, out); err != nil {
+		return err
+	}
+	gaps, err := call[admin.HistoryGaps](api, http.MethodGet, "/history?"+search.Page{Filter: filter}.Values().Encode(), none{})
+	for _, warning := range gaps.Warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", warning)
+	}
+	return err
+}
+
+func writeEvents(api Transport, filter search.Filter, out *json.Encoder) error {
 	for page := (search.Page{Filter: filter}); ; {
 		list, err := call[admin.EventList](api, http.MethodGet, "/events?"+page.Values().Encode(), none{})
 		if err != nil {

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/hookguard/hookguard/internal/search"
 )
@@ -19,16 +21,67 @@ func filterFlags(cmd *cobra.Command, f *search.Filter) {
 	flags.StringVar(&f.Path, "path", "", "Only this path, such as /webhook/orders")
 	flags.StringVar(&f.Text, "text", "", "Only bodies with this text, in any letter case")
 	flags.StringVar(&f.Error, "error", "", "Only this group of like errors, as the command errors lists them")
+	onlyOnce(cmd, "state", "cause", "part-of", "path", "text", "error")
 	commonFilterFlags(cmd, f)
 }
 
 // commonFilterFlags adds those that select decisions too.
 func commonFilterFlags(cmd *cobra.Command, f *search.Filter) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.Route, "route", "", "Only this route")
+	routeFlag(cmd, &f.Route)
 	flags.StringVar(&f.Key, "key", "", "Only this key")
 	flags.Var((*localTime)(&f.Since), "since", "Since a duration ago, such as 2h or 7d, or a local time, such as 2030-01-31 or '2030-01-31 09:00'")
 	flags.Var((*localTime)(&f.Until), "until", "Before such a time")
+	onlyOnce(cmd, "key", "since", "until")
+}
+
+func routeFlag(cmd *cobra.Command, routes *string) {
+	cmd.Flags().Var((*routeList)(routes), "route", "Only this route. It may be given several times")
+}
+
+// routeList is a flag whose values add up, as in search.Filter.Route.
+type routeList string
+
+func (l *routeList) String() string { return string(*l) }
+func (*routeList) Type() string     { return "string" }
+
+func (l *routeList) Set(name string) error {
+	if *l != "" {
+		name = string(*l) + "," + name
+	}
+	*l = routeList(name)
+	return nil
+}
+
+// onlyOnce has flags refuse a second value, which would replace the first without a word.
+func onlyOnce(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		f := cmd.Flag(name)
+		f.Value = single{f.Value, f}
+	}
+}
+
+type single struct {
+	pflag.Value
+	flag *pflag.Flag
+}
+
+func (s single) Set(text string) error {
+	before := s.String()
+	if err := s.Value.Set(text); err != nil || !s.flag.Changed || s.String() == before {
+		return err
+	}
+	return errors.New("it is given twice: keep one")
+}
+
+// checkNotEmpty is for flags that select or limit, where an unset shell variable would otherwise mean all.
+func checkNotEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if f := cmd.Flag(strings.ReplaceAll(name, "_", "-")); f != nil && f.Changed && f.Value.String() == "" {
+			return fmt.Errorf("--%s is empty: give it a value, or leave it out", f.Name)
+		}
+	}
+	return nil
 }
 
 // localTime is a flag whose time is in the zone in which times are printed.

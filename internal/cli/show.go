@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,14 +21,14 @@ func getEvent(api Transport, id string) (event.View, error) {
 }
 
 func showCommand(target Target) *cobra.Command {
-	var bodyOnly bool
+	var bodyOnly, first bool
 	cmd := &cobra.Command{
 		Use:   "show <id>",
 		Short: "Shows an event with its attempts, verdict and body",
 		Args:  cobra.ExactArgs(1),
 		RunE: run(target.Running, func(cmd *cobra.Command, api Transport, args []string) error {
-			if bodyOnly {
-				return copyBody(cmd.OutOrStdout(), api, args[0])
+			if bodyOnly || first {
+				return copyBody(cmd.OutOrStdout(), api, args[0], first)
 			}
 			ev, err := getEvent(api, args[0])
 			if err != nil {
@@ -39,11 +41,12 @@ func showCommand(target Target) *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&bodyOnly, "body", false, "Write only the body, byte for byte, for a file or a pipe")
+	cmd.Flags().BoolVar(&first, "first-body", false, "The same for the body as it came, before any amendment")
 	return cmd
 }
 
-func copyBody(w io.Writer, api Transport, id string) error {
-	response, err := open(api, http.MethodGet, "/events/"+url.PathEscape(id)+"/body", nil)
+func copyBody(w io.Writer, api Transport, id string, first bool) error {
+	response, err := open(api, http.MethodGet, "/events/"+url.PathEscape(id)+"/body?first="+strconv.FormatBool(first), nil)
 	if err != nil {
 		return err
 	}
@@ -95,6 +98,9 @@ func describe(w io.Writer, ev event.View) {
 		add("Ended", clock(ev.EndedAt))
 	}
 	add("Request", strings.TrimSpace(ev.Request.Method+" "+ev.Request.Host+ev.Request.URI))
+	if first := ev.FirstRequest; first != nil {
+		add("Came as", first.Method+" "+first.Host+first.URI)
+	}
 	add("Workflow", cmp.Or(ev.N8n.WorkflowName, ev.N8n.Workflow))
 	add("Node", ev.N8n.Node)
 	add("Execution", ev.N8n.Execution)
@@ -109,7 +115,7 @@ func describe(w io.Writer, ev event.View) {
 		add("Replay", ev.Replay.Says)
 	}
 	for _, d := range ev.Decisions {
-		add("Decision", fmt.Sprintf("%s by %s at %s %s %s", d.Action, d.Who, clock(d.At), d.Category, d.Note))
+		add("Decision", fmt.Sprintf("%s by %s at %s %s", d.Action, d.Who, clock(d.At), strings.Join(slices.DeleteFunc(append(d.Changed, string(d.Category), d.Note), isEmpty), " ")))
 	}
 	table(w, facts)
 	if len(ev.Attempts) > 0 {
@@ -125,6 +131,8 @@ func describe(w io.Writer, ev event.View) {
 		table(w, rows)
 	}
 }
+
+func isEmpty(text string) bool { return text == "" }
 
 const maxShown = 16 << 10
 

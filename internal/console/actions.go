@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/admin"
@@ -30,25 +31,43 @@ func (v visit) act() error {
 		return problem.BadRequestError("the form is malformed or too large")
 	}
 	query, action := v.r.URL.Query(), v.r.PostForm.Get("action")
-	switch {
+	switch form := forms[action]; {
 	case query.Has("event"):
 		return v.decide(query.Get("event"), event.Action(action))
-	case action == "compact":
-		return v.compact()
-	case action == "pause", action == "resume":
-		var options admin.PauseOptions
-		if v.r.PostForm.Has("path") {
-			options.Path = new(v.r.PostForm.Get("path"))
-		}
-		if _, err := admin.SetPaused(v.ctx, v.engine, v.r.PostForm.Get("route"), options, action == "pause"); err != nil {
-			return err
-		}
-		return v.redirect(url.Values{"view": {"overview"}})
+	case form != nil:
+		return form(v)
 	case query.Get("view") == "confirm":
 		query.Del("view")
-		return v.bulk(query, admin.Bulk{Remarks: v.remarks()}, "result")
+		changes, err := changesOf(v.r.PostForm)
+		if err != nil {
+			return err
+		}
+		return v.bulk(query, admin.Bulk{Remarks: v.remarks(), Changes: changes}, "result")
 	}
 	return problem.BadRequestError("the form names no action")
+}
+
+// forms are the actions that are not on events.
+var forms = map[string]func(visit) error{
+	"compact": visit.compact,
+	"pause":   func(v visit) error { return v.setPaused(true) },
+	"resume":  func(v visit) error { return v.setPaused(false) },
+}
+
+func (v visit) setPaused(paused bool) (err error) {
+	form := v.r.PostForm
+	request := admin.PauseRequest{Routes: form["route"], All: form.Has("all")}
+	request.Who, request.Note, request.For = v.user, form.Get("note"), strings.TrimSpace(form.Get("for"))
+	if form.Has("path") {
+		request.Path = new(form.Get("path"))
+	}
+	if request.Rate, err = admin.ParseRate(strings.TrimSpace(form.Get("rate"))); err == nil {
+		_, err = admin.SetPaused(v.ctx, v.desk, request, paused)
+	}
+	if err != nil {
+		return err
+	}
+	return v.redirect(url.Values{"view": {"overview"}})
 }
 
 func (v visit) remarks() admin.Remarks {
@@ -67,14 +86,18 @@ type endingPage struct {
 	// Related are the other events that an erasure reaches.
 	Related  []row
 	Repeated bool
+	rights
 }
 
 func (v visit) decide(id string, action event.Action) error {
+	if action == event.Amend {
+		return v.amend(id)
+	}
 	final := action == event.Discard || action == event.Erase
 	if final && !v.r.PostForm.Has("confirmed") {
 		return v.askFirst(id, action)
 	}
-	decided, err := admin.Decide(v.ctx, v.engine, id, action, v.remarks())
+	decided, err := admin.Decide(v.ctx, v.desk, id, action, v.remarks())
 	switch {
 	case err != nil:
 		return err
@@ -82,21 +105,24 @@ func (v visit) decide(id string, action event.Action) error {
 		return v.redirect(url.Values{"event": {id}, "done": {string(action)}, "repeated": {strconv.FormatBool(decided.Repeated)}})
 	}
 	// The event may have no page any more.
-	render(v, http.StatusOK, "ended", "Event "+action.Done(), endingPage{Event: v.row(admin.View(v.engine, decided.Event)), Action: action, Repeated: decided.Repeated})
+	render(v, http.StatusOK, "ended", "Event "+action.Done(), endingPage{Event: v.row(admin.View(v.desk, decided.Event)), Action: action, Repeated: decided.Repeated, rights: v.rights()})
 	return nil
 }
 
 func (v visit) askFirst(id string, action event.Action) error {
-	ev, err := v.engine.Finder.Event(v.ctx, id)
+	ev, err := v.desk.Finder.Event(v.ctx, id)
 	if err != nil {
 		return err
 	}
-	page := endingPage{Event: v.row(admin.View(v.engine, ev)), Action: action, Remarks: v.remarks()}
+	if err := v.desk.Grant.Permit(ev.ID.Route()); err != nil {
+		return err
+	}
+	page := endingPage{Event: v.row(admin.View(v.desk, ev)), Action: action, Remarks: v.remarks()}
 	if page.Version = cmp.Or(page.Version, ev.Version()); page.Version != ev.Version() {
 		return operator.ErrChanged
 	}
 	if action == event.Erase {
-		family, err := v.engine.Eraser.Family(v.ctx, ev)
+		family, err := v.desk.Eraser.Family(v.ctx, ev)
 		if err != nil {
 			return err
 		}
@@ -107,7 +133,7 @@ func (v visit) askFirst(id string, action event.Action) error {
 }
 
 func (v visit) compact() error {
-	done, err := admin.Compact(context.WithoutCancel(v.ctx), v.engine)
+	done, err := admin.Compact(context.WithoutCancel(v.ctx), v.desk)
 	if err == nil {
 		render(v, http.StatusOK, "compacted", "Compacted", done)
 	}
@@ -129,6 +155,7 @@ type bulkPage struct {
 	// From and To are the times that Since and Until stand for.
 	From, To time.Time
 	Rows     []row
+	rights
 }
 
 func (v visit) bulk(query url.Values, b admin.Bulk, page string) (err error) {
@@ -137,11 +164,11 @@ func (v visit) bulk(query url.Values, b admin.Bulk, page string) (err error) {
 	if b.Page, err = search.ParsePage(query); err != nil {
 		return err
 	}
-	result, err := admin.DecideAll(v.ctx, v.engine, action, b)
+	result, err := admin.DecideAll(v.ctx, v.desk, action, b)
 	if err != nil {
 		return err
 	}
-	shown := bulkPage{Page: b.Page, BulkResult: &result, Action: action, Rows: v.rows(result.Sample)}
+	shown := bulkPage{Page: b.Page, BulkResult: &result, Action: action, Rows: v.rows(result.Sample), rights: v.rights()}
 	// ParsePage has checked both.
 	asOf, _ := b.Moment()
 	shown.From, shown.To, _ = b.Period(asOf)

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/metrics"
@@ -30,14 +31,15 @@ func (frozen) List(ctx context.Context, _ store.Query) ([]*event.Event, error) {
 func (frozen) Stats(ctx context.Context, _ string) (store.Stats, error) {
 	return store.Stats{}, hang(ctx)
 }
-func (frozen) SetPaused(ctx context.Context, _ string, _ event.Path, _ bool) error { return hang(ctx) }
+func (frozen) Load(ctx context.Context, _ idempotency.Digest) (string, error) { return "", hang(ctx) }
 
 func TestAFrozenStoreShowsWithinThreeSeconds(t *testing.T) {
 	workertest.Run(t, func(r *workertest.Rig) {
 		e := engine.New(engine.Backends{Main: engine.NewBackend(frozen{})}, engine.Config{Routes: r.Routes, Log: zap.NewNop(), Metrics: metrics.New()})
 		about := "?event=" + string(event.NewID("r", time.Now()))
 		for _, page := range [][2]string{
-			{""}, {"?view=events&text=x"}, {"?view=review"}, {"?view=triage"}, {"?view=cases"}, {"?view=confirm&action=erase&key=k"}, {about}, {about + "&body"},
+			{""}, {"?view=events&text=x"}, {"?view=review"}, {"?view=triage"}, {"?view=cases"}, {"?view=report"}, {"?view=csv"},
+			{about, "action=amend&headers=A:b"}, {"", "action=resume&all&rate=5"}, {"?view=confirm&action=erase&key=k"}, {about}, {about + "&body"},
 			{about, "action=replay"}, {about, "action=discard"}, {about, "action=approve"}, {about, "action=erase&confirmed"},
 			{"", "action=pause&route=r"}, {"", "action=compact"}, {"?view=confirm&action=replay&as_of=2030-01-31T09:00:00Z", "note="},
 		} {
@@ -46,7 +48,7 @@ func TestAFrozenStoreShowsWithinThreeSeconds(t *testing.T) {
 				request.Method = http.MethodPost
 				request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 			}
-			Serve(e, w, request, "pat")
+			Serve(&e.Desk, w, request, "pat")
 			r.Less(time.Since(began), 3*time.Second, page)
 			r.Contains(w.Body.String(), "The store is not answering", page)
 		}

@@ -30,14 +30,14 @@ func (v visit) decisions(query url.Values) error {
 	if err != nil {
 		return err
 	}
-	recent, err := admin.RecentReviews(v.ctx, v.engine)
+	recent, err := admin.RecentReviews(v.ctx, v.desk)
 	if err != nil {
 		return err
 	}
-	page := decisionsPage{DecisionPage: asked, form: form, Accuracy: admin.ScoreReviews(recent), Actions: event.Actions, Judged: v.engine.Judge != nil, NoCases: admin.NoCases}
+	page := decisionsPage{DecisionPage: asked, form: form, Accuracy: admin.ScoreReviews(recent), Actions: event.Recorded, Judged: v.desk.Judge != nil, NoCases: admin.NoCases}
 	if problem == nil {
 		asked.Limit = cmp.Or(asked.Limit, pageSize)
-		if page.Rows, asked.Cursor, err = v.engine.Finder.Decisions(v.ctx, asked); err != nil {
+		if page.Rows, asked.Cursor, err = v.desk.Finder.Decisions(v.ctx, asked); err != nil {
 			return err
 		}
 		if asked.Cursor != "" {
@@ -48,8 +48,8 @@ func (v visit) decisions(query url.Values) error {
 	return nil
 }
 
-func (v visit) cases() error {
-	reviews, err := admin.RecentReviews(v.ctx, v.engine)
+func (v visit) cases(url.Values) error {
+	reviews, err := admin.RecentReviews(v.ctx, v.desk)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,11 @@ type eventPage struct {
 	Timeline                                    []moment
 	CanReplay, CanDiscard, CanApprove, CanErase bool
 	Live                                        bool
+	// CanAmend has a form shown, which has Editable if CanEdit.
+	CanAmend, CanEdit bool
+	Editable          string
+	FirstBody         readable.Excerpt
+	rights
 	// Done is the decision that has led to this page, or nil.
 	Done *event.Decision
 	// AskedAgain means that it had been made before this person's click.
@@ -45,21 +50,27 @@ func timeline(ev event.View) (moments []moment) {
 
 func (v visit) event(query url.Values) error {
 	if query.Has("body") {
-		return admin.ServeBody(v.ctx, v.engine, v.w, query.Get("event"))
+		return admin.ServeBody(v.ctx, v.desk, v.w, query.Get("event"), query.Get("body") == "first")
 	}
-	ev, err := v.engine.Finder.Event(v.ctx, query.Get("event"))
+	ev, err := v.desk.Finder.Event(v.ctx, query.Get("event"))
 	if err != nil {
 		return err
 	}
 	can := func(action event.Action) bool {
-		return v.engine.Operator.Permit(ev, event.Decision{Action: action}, ev.State == event.Delivered) == nil
+		return v.desk.Operator.Permit(ev, event.Decision{Action: action}, ev.State == event.Delivered) == nil
 	}
-	shown := admin.Describe(v.ctx, v.engine, ev)
+	shown := admin.Describe(v.ctx, v.desk, ev)
 	page := eventPage{
 		row: v.row(shown), Body: shown.Request.Readable(maxShown), Timeline: timeline(shown),
 		CanReplay: can(event.Replay) && shown.Replay != nil, CanDiscard: can(event.Discard), CanApprove: can(event.Approve),
 		CanErase: can(event.Erase) && (!ev.BodyGone() || shown.Reply != nil),
 		Live:     ev.State == event.Pending || ev.State == event.Delivering || ev.State == event.Triaging || ev.State == event.Gathered || ev.Busy(),
+	}
+	if page.rights, page.CanAmend = v.rights(), can(event.Amend); page.CanAmend {
+		page.Editable, page.CanEdit = editable(ev)
+	}
+	if shown.FirstRequest != nil {
+		page.FirstBody = shown.FirstRequest.Readable(maxShown)
 	}
 	if shown.Reply != nil {
 		page.ReplyBody = shown.Reply.Readable(maxShown)

@@ -25,10 +25,10 @@ type row struct {
 func (v visit) row(ev event.View) row {
 	r := row{View: ev}
 	switch verdict := r.Verdict; {
-	case verdict == nil || v.engine.Judge == nil:
+	case verdict == nil || v.desk.Judge == nil:
 	case verdict.Invalid:
 		r.Doubt = "no verdict from the model"
-	case verdict.Confidence < v.engine.Gate.MinConfidence:
+	case verdict.Confidence < v.desk.Gate.MinConfidence:
 		r.Doubt = "low confidence"
 	}
 	return r
@@ -41,7 +41,7 @@ func (v visit) rows(events []event.View) (rows []row) {
 	return rows
 }
 
-func (v visit) rowsOf(events []*event.Event) []row { return v.rows(admin.Views(v.engine, events)) }
+func (v visit) rowsOf(events []*event.Event) []row { return v.rows(admin.Views(v.desk, events)) }
 
 // form is what a page's filter needs beyond its values.
 type form struct {
@@ -52,11 +52,11 @@ type form struct {
 
 // filterForm takes the error from reading a filter, which the page then shows beside what was typed.
 func (v visit) filterForm(problem error) (f form, status int, err error) {
-	f.Routes, err = v.engine.Monitor.RouteNames(v.ctx)
+	f.Routes, err = v.desk.Monitor.RouteNames(v.ctx)
 	if problem == nil {
 		return f, http.StatusOK, err
 	}
-	status, f.Problem = admin.Explain(v.engine.Log, problem)
+	status, f.Problem = admin.Explain(v.desk.Log, problem)
 	return f, status, err
 }
 
@@ -67,13 +67,19 @@ type eventList struct {
 	Rows   []row
 	States []event.State
 	Causes []retrypolicy.Cause
+	rights
 }
 
 // Filtered reports whether the list leaves events out.
 func (l eventList) Filtered() bool { return l.Filter != search.Filter{} }
 
-// Whole is the list from its first page on.
-func (l eventList) Whole() search.Page { return search.Page{Filter: l.Filter} }
+// FromFirst is the list from its first page on.
+func (l eventList) FromFirst() search.Page { return search.Page{Filter: l.Filter} }
+
+// Amendable reports whether the list has events that can be amended.
+func (l eventList) Amendable() bool {
+	return slices.ContainsFunc(l.Rows, func(r row) bool { return r.State.Allows(event.Amend) })
+}
 
 // Searching reports whether a search has run out of time before it had a page.
 func (l eventList) Searching() bool { return l.Next != nil && len(l.Rows) < cmp.Or(l.Limit, pageSize) }
@@ -84,10 +90,10 @@ func (v visit) events(query url.Values) error {
 	if err != nil {
 		return err
 	}
-	list := eventList{Page: page, form: form, States: search.States, Causes: event.Causes}
+	list := eventList{Page: page, form: form, States: search.States, Causes: event.Causes, rights: v.rights()}
 	if problem == nil {
 		page.Limit = cmp.Or(page.Limit, pageSize)
-		if list.EventList, err = admin.List(v.ctx, v.engine, page); err != nil {
+		if list.EventList, err = admin.List(v.ctx, v.desk, page); err != nil {
 			return err
 		}
 	}

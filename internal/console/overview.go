@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ type overviewPage struct {
 	StoreDown    string
 	StoreFailing bool
 	Spooled      int64
+	Instances    monitor.Instances
+	rights
 }
 
 type routeCard struct {
@@ -31,7 +34,9 @@ type routeCard struct {
 	Peak                                   int64
 	Bars                                   []bar
 	// Troubles says what keeps senders' events out.
-	Troubles  []string
+	Troubles []string
+	// Facts says who paused it, how fast it drains, and when its secrets matched.
+	Facts     []string
 	Unwell    bool
 	TopCauses []retrypolicy.Cause
 	TopErrors search.ErrorGroups
@@ -55,33 +60,41 @@ type bar struct {
 
 const chartHeight = 100
 
-func (v visit) overview() error {
-	routes, err := admin.Stats(v.ctx, v.engine)
-	page, status := overviewPage{N8nTrouble: v.engine.Runs.API.Trouble(), StoreFailing: v.engine.Monitor.StoreFailing()}, http.StatusOK
-	for _, count := range v.engine.Monitor.Spooled(v.ctx) {
+func (v visit) overview(url.Values) error {
+	routes, err := admin.Stats(v.ctx, v.desk)
+	page, status := overviewPage{N8nTrouble: v.desk.Runs.API.Trouble(), StoreFailing: v.desk.Monitor.StoreFailing()}, http.StatusOK
+	for _, count := range v.desk.Monitor.Spooled(v.ctx) {
 		page.Spooled += count
 	}
+	var shared admin.Shared
+	if page.rights = v.rights(); len(routes) > 0 {
+		shared = admin.ReadShared(v.ctx, v.desk)
+	}
+	page.Instances = shared.Instances
 	for _, r := range routes {
-		card, cardErr := v.card(r, page.StoreFailing)
+		card, cardErr := v.card(r, shared.Of(v.ctx, r), page.StoreFailing)
 		if page.Routes, err = append(page.Routes, card), cmp.Or(err, cardErr); cardErr != nil {
 			break
 		}
 	}
 	if err != nil {
-		status, page.StoreDown = admin.Explain(v.engine.Log, err)
+		status, page.StoreDown = admin.Explain(v.desk.Log, err)
 	}
 	render(v, status, "overview", "Overview", page)
 	return nil
 }
 
-func (v visit) card(r monitor.RouteStats, storeFailing bool) (c routeCard, err error) {
+func (v visit) card(r monitor.RouteStats, around admin.Circumstances, storeFailing bool) (c routeCard, err error) {
 	c = routeCard{RouteStats: r, Dead: r.States[event.Dead], Held: r.States[event.Held], InFlight: r.States[event.Delivering]}
 	c.Running, c.Backlog = r.States[event.Running], r.Undelivered()-r.States[event.Running]
-	series := admin.Traffic(v.ctx, v.engine, r.Name)
+	series := admin.Traffic(v.ctx, v.desk, r.Name)
 	c.Troubles = series.Recent().Describe()
 	c.draw(series[:])
-	for _, silence := range v.engine.Monitor.Meter().Silent(r.Name) {
+	for _, silence := range v.desk.Monitor.Meter().Silent(r.Name) {
 		c.Troubles = append(c.Troubles, "There has been "+silence)
+	}
+	if c.Facts = around.Describe(); around.InstancesDiffer != "" {
+		c.Troubles = append(c.Troubles, "Instances identify its events differently, so copies can run again: "+around.InstancesDiffer)
 	}
 	if r.Spooled > 0 {
 		c.Troubles = append(c.Troubles, fmt.Sprint("Events in the spool, which the store has yet to take: ", r.Spooled))
@@ -92,7 +105,7 @@ func (v visit) card(r monitor.RouteStats, storeFailing bool) (c routeCard, err e
 	c.TopCauses = slices.SortedFunc(maps.Keys(r.Causes), func(a, b retrypolicy.Cause) int {
 		return cmp.Or(cmp.Compare(r.Causes[b], r.Causes[a]), cmp.Compare(a, b))
 	})
-	c.TopErrors, err = v.engine.Finder.Errors(v.ctx, search.Filter{Route: r.Name}, topSample)
+	c.TopErrors, err = v.desk.Finder.Errors(v.ctx, search.Filter{Route: r.Name}, topSample)
 	c.TopCauses, c.TopErrors.Groups = c.TopCauses[:min(len(c.TopCauses), topCount)], c.TopErrors.Groups[:min(len(c.TopErrors.Groups), topCount)]
 	return c, err
 }

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/hookguard/hookguard/internal/admin"
@@ -29,28 +30,29 @@ type reviewPage struct {
 	Groups []group
 	// Ungrouped counts the dead letters that are in none of them.
 	Ungrouped int64
+	rights
 }
 
 func errorPage(g *search.ErrorGroup) search.Page {
 	return search.Page{Filter: search.Filter{Route: g.Route, State: event.Dead, Error: g.Name}}
 }
 
-func (v visit) review() error {
-	routes, err := admin.Stats(v.ctx, v.engine)
+func (v visit) review(url.Values) error {
+	routes, err := admin.Stats(v.ctx, v.desk)
 	if err != nil {
 		return err
 	}
-	var page reviewPage
+	page := reviewPage{rights: v.rights()}
 	for _, r := range routes {
 		if count := r.States[event.Held]; count > 0 {
 			held := search.Filter{Route: r.Name, State: event.Held}
-			found, err := v.engine.Finder.Events(v.ctx, search.Page{Filter: held, Limit: sampleSize})
+			found, err := v.desk.Finder.Events(v.ctx, search.Page{Filter: held, Limit: sampleSize})
 			if err != nil {
 				return err
 			}
 			page.Groups = append(page.Groups, group{Page: search.Page{Filter: held}, Count: count, Rows: v.rowsOf(found.Events)})
 		}
-		dead, err := v.engine.Finder.Errors(v.ctx, search.Filter{Route: r.Name}, search.MaxGrouped)
+		dead, err := v.desk.Finder.Errors(v.ctx, search.Filter{Route: r.Name}, search.MaxGrouped)
 		if err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ var (
 
 	contentPolicy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
 		sourceHash(style), sourceHash(script))
-	pages = parsePages("overview", "events", "event", "review", "confirm", "result", "ending", "ended", "compacted", "triage", "error")
+	pages = parsePages("overview", "events", "event", "review", "confirm", "result", "ending", "ended", "compacted", "triage", "report", "error")
 )
 
 func sourceHash(source string) string {
@@ -53,11 +53,15 @@ func parsePages(names ...string) map[string]*template.Template {
 		// Rounded up, one just under the gate would seem to pass it.
 		"confidence":  func(c float64) string { return strconv.FormatFloat(math.Floor(c*100+1e-9)/100, 'f', -1, 64) },
 		"eraseLimits": func() string { return admin.EraseLimits },
-		"errorPage":   errorPage,
-		"number":      humanize.Comma,
-		"ago":         humanize.Time,
-		"iso":         func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-		"rounded":     func(d time.Duration) string { return d.Round(time.Second).String() },
+		"startsOver":  func() string { return admin.StartsOver },
+		"seconds": func(s *float64) string {
+			return time.Duration(*s * float64(time.Second)).Round(time.Duration(math.Pow10(int(math.Log10(*s*1e9)) - 2))).String()
+		},
+		"errorPage": errorPage,
+		"number":    humanize.Comma,
+		"ago":       humanize.Time,
+		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"rounded":   func(d time.Duration) string { return d.Round(time.Second).String() },
 		"what": func(cause retrypolicy.Cause) string {
 			what, _ := deadletter.Explain(cause)
 			return strings.Replace(strings.ToUpper(what[:min(1, len(what))])+what[min(1, len(what)):], "N8n", "n8n", 1)

@@ -29,13 +29,14 @@ func firstWithKey(ctx context.Context, s store.Store, conflict *event.Event) (*e
 	if err != nil || first.BodyGone() || first.Damage.Unsendable() {
 		return nil, err
 	}
-	return first, nil
+	return first.AsReceived(), nil
 }
 
 func compare(first, conflict *event.Event) *readable.Comparison {
 	if first == nil {
 		return nil
 	}
+	conflict = conflict.AsReceived()
 	return readable.Compare(first.Request.Header, first.Body, conflict.Request.Header, conflict.Body)
 }
 

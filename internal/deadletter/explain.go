@@ -10,7 +10,7 @@ var explanations = map[retrypolicy.Cause]struct{ what, hint string }{
 	retrypolicy.CauseExhausted:   {"every attempt failed", "The event shows its path, its body and each answer. Fix the cause, then replay it."},
 	retrypolicy.CauseMayHaveRun:  {"an attempt may have run", "Check how far it got before you replay it."},
 	retrypolicy.CauseRejected:    {"the upstream rejected an event", "Its status says why: often a credential, a redirect or the body's form."},
-	retrypolicy.CauseUnrouted:    {"n8n has no webhook at an event's path", "Publish the workflow, or correct the sender's URL."},
+	retrypolicy.CauseUnrouted:    {"n8n has no webhook at an event's path", "Publish the workflow, or correct the sender's URL. If the webhook has a new path, amend the event's, then replay it."},
 	retrypolicy.CauseUnavailable: {what: "the upstream was down for longer than max_age"},
 	retrypolicy.CauseThrottled:   {what: "the upstream throttled for longer than max_age"},
 	retrypolicy.CauseInterrupted: {"a run was cut off", "It can't be resumed. Check how far it got: a replay of a webhook's event runs the whole workflow again."},

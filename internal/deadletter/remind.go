@@ -30,7 +30,9 @@ type Reminder struct {
 	Alerts *alert.Alerter
 	// Escalations has the channels of Fallback.
 	Escalations *alert.Outbox
-	ConsoleURL  string
+	// Audiences are those of both kinds of channel. Each is reminded of its own routes, at its own times.
+	Audiences  []alert.Audience
+	ConsoleURL string
 }
 
 // reminded holds when the queue last got a digest, or began to fill, and when it was last escalated.
@@ -39,30 +41,34 @@ type reminded struct {
 	Escalation time.Time `json:"escalation,omitzero"`
 }
 
-var remindedKey = idempotency.Sum("reminded")
-
 // Remind sends what is due, given the figures of all routes.
 func (r *Reminder) Remind(routes map[string]store.Stats) {
-	// After a failure the next round starts over. An alert's id keeps it from going out twice.
-	_ = r.Client.Call("", func(ctx context.Context) error {
-		waiting, stale, err := r.reviewQueue(ctx, routes)
-		if err != nil {
-			return err
+	for _, to := range r.Audiences {
+		// After a failure the next round starts over. An alert's id keeps it from going out twice.
+		if r.Client.Call("", func(ctx context.Context) error { return r.remind(ctx, to, routes) }) != nil {
+			return
 		}
-		_, err = store.Update(ctx, r.Client, remindedKey, 2*r.Every+time.Hour, func(last *reminded) bool {
-			before := *last
-			r.sendReminders(ctx, last, waiting, stale)
-			return *last != before
-		})
-		return err
-	})
+	}
 }
 
-func (r *Reminder) reviewQueue(ctx context.Context, routes map[string]store.Stats) (waiting []string, stale bool, err error) {
+func (r *Reminder) remind(ctx context.Context, to alert.Audience, routes map[string]store.Stats) error {
+	waiting, stale, err := r.reviewQueue(ctx, to, routes)
+	if err != nil {
+		return err
+	}
+	_, err = store.Update(ctx, r.Client, idempotency.Sum("reminded"+to.ID), 2*r.Every+time.Hour, func(last *reminded) bool {
+		before := *last
+		r.sendReminders(ctx, to, last, waiting, stale)
+		return *last != before
+	})
+	return err
+}
+
+func (r *Reminder) reviewQueue(ctx context.Context, to alert.Audience, routes map[string]store.Stats) (waiting []string, stale bool, err error) {
 	staleBefore := event.FirstSerial(time.Now().Add(-r.EscalateAfter))
 	for _, name := range slices.Sorted(maps.Keys(routes)) {
 		for _, state := range []event.State{event.Dead, event.Held} {
-			if routes[name].States[state] == 0 {
+			if routes[name].States[state] == 0 || !to.Routes.Has(name) {
 				continue
 			}
 			waiting = append(waiting, fmt.Sprintf("%d %s on %s", routes[name].States[state], state, name))
@@ -76,7 +82,7 @@ func (r *Reminder) reviewQueue(ctx context.Context, routes map[string]store.Stat
 	return waiting, stale, nil
 }
 
-func (r *Reminder) sendReminders(ctx context.Context, last *reminded, waiting []string, stale bool) {
+func (r *Reminder) sendReminders(ctx context.Context, to alert.Audience, last *reminded, waiting []string, stale bool) {
 	now := time.Now().UTC()
 	if len(waiting) == 0 {
 		*last = reminded{}
@@ -90,13 +96,13 @@ func (r *Reminder) sendReminders(ctx context.Context, last *reminded, waiting []
 	if r.Owner != "" {
 		a.Title += " by " + r.Owner
 	}
-	if now.Sub(last.Digest) >= r.Every && r.Alerts.Add(ctx, fmt.Sprint(a.Cause, last.Digest), a) == nil {
+	if now.Sub(last.Digest) >= r.Every && r.Alerts.AddFor(ctx, to, fmt.Sprint(a.Cause, last.Digest), a) == nil {
 		last.Digest = now
 	}
 	if stale && now.Sub(last.Escalation) >= r.Every {
 		a.Cause, a.Title = "review_escalation", fmt.Sprintf("%s, some for over %s", a.Title, r.EscalateAfter)
 		id := fmt.Sprint(a.Cause, last.Digest, last.Escalation)
-		if r.Alerts.Add(ctx, id, a) == nil && r.Escalations.Add(ctx, id, a) == nil {
+		if r.Alerts.AddFor(ctx, to, id, a) == nil && r.Escalations.AddFor(ctx, to, id, a) == nil {
 			last.Escalation = now
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/report"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker"
@@ -203,12 +204,27 @@ func (rc *Receiver) admit(r *route.Route, a store.Admission, timeout time.Durati
 		return err
 	})
 	if err == nil {
-		rc.noteStored(a.Event, admitted)
+		rc.noteStored(r, a.Event, admitted)
 	}
 	return admitted, err
 }
 
-func (rc *Receiver) noteStored(ev *event.Event, admitted store.Admitted) {
+// totalsOf is what an admission adds to the day's totals. A request with another body counts when it is kept as a conflict.
+func totalsOf(r *route.Route, ev *event.Event, admitted store.Admitted) (c report.Counts) {
+	switch h := admitted.Holder; {
+	case admitted.Skipped:
+	case h == nil && ev.State == event.Dead:
+		c.Received, c.Dead = 1, 1
+	case h == nil:
+		c.Received = 1
+	case !h.Damaged && (h.HasBodyOf(ev) || r.OnConflict == route.ConflictDuplicate):
+		c.Duplicates = 1
+	}
+	return c
+}
+
+func (rc *Receiver) noteStored(r *route.Route, ev *event.Event, admitted store.Admitted) {
+	rc.Traffic.CountTotals(r.Name, totalsOf(r, ev, admitted))
 	if admitted.Holder == nil && !admitted.Skipped && !ev.Progress.Transferred {
 		rc.Traffic.CountEvent(ev)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/report"
 	"github.com/hookguard/hookguard/internal/upstream"
 )
 
@@ -40,13 +41,33 @@ type Acknowledgement struct {
 	Status Result   `json:"status"`
 }
 
+// Refusal is an error that hookguard has answered with.
+type Refusal struct {
+	Status int
+	// Ground is 0 unless it is one that loses a real sender's events.
+	Ground Ground
+}
+
+// Ground is why a request was refused.
+type Ground int
+
+// The grounds.
+const (
+	BadSignature Ground = iota + 1
+	TooLarge
+	QueueFull
+)
+
 // Counter is told of a route's traffic.
 type Counter interface {
 	CountRequest(route string)
 	// CountEvent is told of each new event that is stored or spooled.
 	CountEvent(ev *event.Event)
-	// CountRefusal gets the status of an error that hookguard answered with.
-	CountRefusal(route string, status int)
+	CountRefusal(route string, r Refusal)
+	// CountMatch gets the tag of a secret that has verified a request.
+	CountMatch(tag string)
+	// CountTotals adds to today's totals.
+	CountTotals(route string, c report.Counts)
 	// CountAttempt gets the upstream's time, or 0 if the attempt didn't wait for the upstream.
 	CountAttempt(route string, delivered bool, took time.Duration)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/notice"
+	"github.com/hookguard/hookguard/internal/report"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/upstream"
@@ -138,6 +139,9 @@ func (d *Deliverer) record(r *route.Route, job store.Job, began time.Time, o Out
 		At: began.UTC(), Via: o.Via, Execution: o.Execution, Outcome: o.Class, Status: o.Status,
 		DurationMS: now.Sub(began).Milliseconds(), RequestID: o.requestID, Error: o.Problem, Unsure: o.Unsure, Overdue: o.overdue,
 	})
+	if ev.Progress.JustRetried() {
+		d.Traffic.CountTotals(r.Name, report.Counts{Retried: ev.Progress.Links.Weight()})
+	}
 	if followed {
 		d.Follow(r, ev, o)
 	} else {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/report"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 )
@@ -103,7 +104,7 @@ func (rc *Receiver) admitAll(b bundle) error {
 		if err == nil {
 			for i, it := range b {
 				it.admitted = results[i]
-				rc.noteStored(all[i].Event, it.admitted)
+				rc.noteStored(it.route, all[i].Event, it.admitted)
 			}
 			rc.count(b)
 		}
@@ -143,6 +144,7 @@ func (rc *Receiver) spool(b bundle) error {
 	for i, it := range b {
 		if it.admitted.Skipped = ids[i] == ""; ids[i] != "" && ids[i] != it.event.ID {
 			it.admitted.Holder = &event.Holder{Serial: ids[i].Serial()}
+			rc.Traffic.CountTotals(it.route.Name, report.Counts{Duplicates: 1})
 		} else if !it.admitted.Skipped {
 			rc.Traffic.CountEvent(it.event)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/notice"
+	"github.com/hookguard/hookguard/internal/report"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/worker/workertest"
 	"github.com/hookguard/hookguard/retrypolicy"
@@ -17,7 +18,9 @@ import (
 type uncounted struct{}
 
 func (uncounted) CountEvent(*event.Event)                  {}
-func (uncounted) CountRefusal(string, int)                 {}
+func (uncounted) CountRefusal(string, Refusal)             {}
+func (uncounted) CountMatch(string)                        {}
+func (uncounted) CountTotals(string, report.Counts)        {}
 func (uncounted) CountRequest(string)                      {}
 func (uncounted) CountAttempt(string, bool, time.Duration) {}
 

@@ -63,7 +63,7 @@ func (d *Deliverer) Follow(r *route.Route, ev *event.Event, o Outcome) {
 		}
 		current, err := d.Client.Fetch(id, ev.Size, tell)
 		// Whoever has made it running since, follows a run that is at least as new.
-		if err != nil || current.State.Finished() || current.State == event.Running || current.HasAttempt(attempt) {
+		if err != nil || current.State.Finished() || current.State == event.Running || current.Progress.HasAttempt(attempt) {
 			return
 		}
 		current.Progress.Run = ev.Progress.Run

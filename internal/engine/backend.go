@@ -21,6 +21,7 @@ type Backend struct {
 	source *move.Source
 	file   checkedFile
 
+	process monitor.Process
 	queues  worker.Queues
 	senders delivery.Senders
 	figures monitor.Memory
@@ -38,7 +39,7 @@ type checkedFile interface {
 
 // NewBackend takes over an open store.
 func NewBackend(s store.Store) *Backend {
-	b := &Backend{store: s}
+	b := &Backend{store: s, process: monitor.NewProcess()}
 	if file, ok := s.(store.Source); ok {
 		b.source = move.NewSource(file)
 		b.store = b.source

@@ -4,11 +4,13 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/internal/access"
 	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/backup"
 	"github.com/hookguard/hookguard/internal/deadletter"
@@ -22,6 +24,7 @@ import (
 	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/internal/notice"
 	"github.com/hookguard/hookguard/internal/operator"
+	"github.com/hookguard/hookguard/internal/pause"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/search"
 	"github.com/hookguard/hookguard/internal/seen"
@@ -53,6 +56,8 @@ type Config struct {
 	Reminders *deadletter.Reminders
 	// ConsoleURL is where alerts link to, or "".
 	ConsoleURL string
+	// Access has the rules of all consoles, to check them. Each console applies its own.
+	Access []access.Rule
 	// Notices may be nil.
 	Notices *notice.Board
 	Log     *zap.Logger
@@ -61,25 +66,16 @@ type Config struct {
 
 // Engine runs one configuration.
 type Engine struct {
-	Config
-	// Store is for people, and so is impatient.
-	Store    store.Store
-	Finder   *search.Finder
-	Eraser   operator.Eraser
-	Archiver backup.Archiver
+	Desk
 	Receiver *delivery.Receiver
 	Seen     seen.Keys
-	Operator *operator.Operator
-	Monitor  *monitor.Monitor
-	Runs     *n8nrun.Follower
 
-	group *worker.Group
+	queues *worker.Queues
+	group  *worker.Group
 	// cutOvertime is called once Drain has waited for as long as an attempt may take.
 	cutOvertime func()
 	// duties run from Start to Stop.
 	duties []func(context.Context)
-	// moving is nil unless a file is moved into the store.
-	moving *move.Store
 	// doneWithFile lets a later configuration move this one's file, and release gives back the stores.
 	doneWithFile func()
 	release      func() error
@@ -89,7 +85,8 @@ type Engine struct {
 func New(backends Backends, c Config) *Engine {
 	main := backends.Main
 	c.Notices = cmp.Or(c.Notices, new(notice.Board))
-	e := &Engine{Config: c, Store: main.store, group: worker.NewGroup(), doneWithFile: func() {}, release: func() error { return nil }}
+	c.Alerts.Routes = c.Routes
+	e := &Engine{Desk: Desk{Config: c, Store: main.store}, queues: &main.queues, group: worker.NewGroup(), doneWithFile: func() {}, release: func() error { return nil }}
 	if main.source != nil {
 		e.doneWithFile = main.source.Use()
 	}
@@ -104,6 +101,7 @@ func New(backends Backends, c Config) *Engine {
 		e.duties = append(e.duties, func(ctx context.Context) { e.moving.Run(ctx, c.Routes, c.Log) })
 	}
 	client := worker.NewClient(e.Store, &main.queues, c.Log, c.Metrics)
+	client.Committed = main.figures.Totals.CountEnd
 	pool := &worker.Pool{Client: client, Group: e.group}
 	c.Alerts.Observe = c.Metrics.ObserveAlert
 	alerts := alert.NewAlerter(e.Store, &main.alerts, c.Alerts)
@@ -112,6 +110,9 @@ func New(backends Backends, c Config) *Engine {
 		Client: client, Routes: c.Routes, Alerts: alerts, Memory: &main.figures, Thresholds: c.Thresholds, ConsoleURL: c.ConsoleURL, Files: backends.damage,
 	}
 	e.Monitor.Settings, _ = main.store.(store.Configurable)
+	if e.Monitor.Roster = monitor.NewRoster(nil, main.process, c.Routes); main.source == nil {
+		e.Monitor.Roster.Records = e.Store
+	}
 	e.Receiver = &delivery.Receiver{Pool: pool, Senders: &main.senders, Traffic: e.Monitor.Meter()}
 	e.Seen = seen.Keys{Pool: pool}
 	e.duties = append(e.duties, alerts.Run, e.Monitor.Run)
@@ -133,9 +134,11 @@ func (e *Engine) addPeople(alerts *alert.Alerter, backends Backends) {
 		e.Archiver.Spool = backends.Spool.source.Source
 	}
 	e.Store = store.Impatient{Store: e.Store}
-	e.Finder = &search.Finder{Store: e.Store, RouteNames: e.Monitor.RouteNames, Busy: e.Monitor.Meter().Busy}
-	e.Operator = &operator.Operator{Client: worker.NewClient(e.Store, &backends.Main.queues, e.Log, e.Metrics), Routes: e.Routes, CanResume: e.N8n != nil}
-	e.Eraser = operator.Eraser{Operator: e.Operator, Alerts: alerts}
+	e.Finder = &search.Finder{Store: e.Store, RouteNames: e.Monitor.RouteNames, Busy: e.Monitor.Meter().Busy, Pace: new(search.Pace)}
+	e.Operator = &operator.Operator{Client: worker.NewClient(e.Store, e.queues, e.Log, e.Metrics), Routes: e.Routes, CanResume: e.N8n != nil}
+	e.Pauses, e.FlushTotals = pause.Switch{Client: e.Operator.Client}, e.Monitor.FlushTotals
+	e.Monitor.Pauses = &pause.Keeper{Switch: e.Pauses, Alerts: alerts, ConsoleURL: e.ConsoleURL}
+	e.Eraser = operator.NewEraser(e.Operator, alerts)
 }
 
 func (e *Engine) addWorkers(pool *worker.Pool, alerts *alert.Alerter, main *Backend) {
@@ -176,10 +179,13 @@ func (e *Engine) addSpool(b *Backend) {
 
 func (e *Engine) addReminders(client *worker.Client, alerts *alert.Alerter) {
 	fallback := alert.NewOutbox(e.Store, alert.Config{
-		Name: "fallback", Channels: e.Reminders.Fallback, Interval: e.Alerts.Interval, Log: e.Log,
+		Name: "fallback", Channels: e.Reminders.Fallback, Routes: e.Routes, Interval: e.Alerts.Interval, Log: e.Log,
 		Observe: func(channel string, err error) { e.Metrics.ObserveAlert("fallback-"+channel, err) },
 	})
-	reminder := &deadletter.Reminder{Reminders: *e.Reminders, Client: client, Alerts: alerts, Escalations: fallback, ConsoleURL: e.ConsoleURL}
+	reminder := &deadletter.Reminder{
+		Reminders: *e.Reminders, Client: client, Alerts: alerts, Escalations: fallback, ConsoleURL: e.ConsoleURL,
+		Audiences: alert.Audiences(slices.Concat(e.Alerts.Channels, e.Reminders.Fallback), e.Routes),
+	}
 	e.Monitor.AfterRound = reminder.Remind
 	e.duties = append(e.duties, func(ctx context.Context) { fallback.Run(ctx.Done()) })
 }
@@ -193,13 +199,13 @@ func (e *Engine) Start() {
 	for _, channel := range alert.Names(e.Alerts.Channels) {
 		e.Metrics.AddChannel(channel)
 	}
+	for _, gap := range e.Gaps() {
+		e.Log.Warn(gap.What, zap.String("fix", gap.Fix))
+	}
 	for _, duty := range e.duties {
 		e.group.Go(duty)
 	}
 }
-
-// Moving reports whether a file is still to be emptied into the store.
-func (e *Engine) Moving() bool { return e.moving != nil && e.moving.Moving() }
 
 // Stop ends the taking of new work. Events are still accepted and stored.
 func (e *Engine) Stop() {
@@ -213,6 +219,7 @@ func (e *Engine) Stop() {
 // While a store is down that lasts, since a result that is dropped means an attempt that is repeated.
 func (e *Engine) Close() error {
 	e.group.Wait()
+	e.FlushTotals()
 	e.doneWithFile()
 	return e.release()
 }
@@ -236,4 +243,12 @@ func (e *Engine) Drain(since time.Time) bool {
 	case <-time.After(left + 2*store.Timeout):
 		return false
 	}
+}
+
+// SignOff stores the last counts of a process that exits, and takes it off the list of instances.
+func (e *Engine) SignOff() {
+	var both sync.WaitGroup
+	both.Go(e.FlushTotals)
+	_ = e.Monitor.Client.Call("", e.Monitor.Roster.Leave) // or else its entry expires
+	both.Wait()
 }

@@ -21,7 +21,11 @@ var ErrCorrupt = errors.New("a stored record is corrupt")
 func (e *Envelope) Encode() []byte {
 	r := &e.Request
 	w := make(writer, 0, 512).time(e.ReceivedAt).text(e.Key).digest(e.Fingerprint).digest(e.Sender).digest(e.Path)
-	return w.text(r.Method).text(r.Host).text(r.URI).text(r.Proto).text(r.RemoteAddr).flag(r.TLS).header(r.Header).texts(e.SecretFields).number(e.BodySum).digest(e.Content)
+	w = w.text(r.Method).text(r.Host).text(r.URI).text(r.Proto).text(r.RemoteAddr).flag(r.TLS).header(r.Header).texts(e.SecretFields).number(e.BodySum).digest(e.Content)
+	if o := e.Original; o != nil {
+		w = w.text(o.Request.URI).header(o.Request.Header).flag(o.BodyReplaced).text(o.Body)
+	}
+	return w
 }
 
 // DecodeEnvelope reads what Envelope.Encode wrote.
@@ -41,6 +45,11 @@ func DecodeEnvelope(data string) (Envelope, error) {
 	}
 	if r.data != "" {
 		e.Content = r.digest()
+	}
+	if r.data != "" {
+		o := &Original{Request: e.Request}
+		o.Request.URI, o.Request.Header, o.BodyReplaced, o.Body = r.text(), r.header(), r.flag(), r.text()
+		e.Original = o
 	}
 	return e, r.err
 }

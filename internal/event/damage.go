@@ -83,7 +83,11 @@ func (e *Event) EncodeProgress() ([]byte, error) {
 
 // RequestSize is what the event's request counts against limits in bytes.
 func (e *Event) RequestSize() int64 {
-	return int64(len(e.Body) + len(e.Request.URI) + HeaderSize(e.Request.Header))
+	size := len(e.Body) + len(e.Request.URI) + HeaderSize(e.Request.Header)
+	if o := e.Original; o != nil {
+		size += len(o.Body) + len(o.Request.URI) + HeaderSize(o.Request.Header)
+	}
+	return int64(size)
 }
 
 // NeedsQuarantine reports whether the event is damaged, and is not yet a dead letter for that reason.

@@ -2,6 +2,7 @@ package event
 
 import (
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +13,7 @@ import (
 	"github.com/hookguard/hookguard/triage"
 )
 
-// Action is what a person does with an event.
+// Action is what a person does with an event, or with a route.
 type Action string
 
 // The actions.
@@ -21,10 +22,17 @@ const (
 	Discard Action = "discard"
 	Approve Action = "approve"
 	Erase   Action = "erase"
+	Amend   Action = "amend"
+	Pause   Action = "pause"
+	Resume  Action = "resume"
 )
 
-// Actions lists every action.
-var Actions = []Action{Replay, Discard, Approve, Erase}
+var (
+	// Actions lists every action on an event.
+	Actions = []Action{Replay, Discard, Approve, Erase, Amend}
+	// Recorded adds those on a route.
+	Recorded = append(slices.Clip(Actions), Pause, Resume)
+)
 
 // Done returns the action's past participle.
 func (a Action) Done() string { return strings.TrimSuffix(string(a), "e") + "ed" }
@@ -41,6 +49,8 @@ type Decision struct {
 	FromTop bool `json:"from_top,omitzero"`
 	// Version is the event's when it was decided on.
 	Version string `json:"version,omitzero"`
+	// Changed names what an amendment has changed, and has no values.
+	Changed []string `json:"changed,omitzero"`
 }
 
 // Repeats reports whether d asks for what an earlier decision has done.
@@ -63,6 +73,11 @@ func (p *Progress) Decisions() []Decision {
 	return append(slices.Clip(p.Earlier), *p.Decision)
 }
 
+// Replayed reports whether a person has ever replayed the event.
+func (p *Progress) Replayed() bool {
+	return slices.ContainsFunc(p.Decisions(), func(d Decision) bool { return d.Action == Replay })
+}
+
 func (p *Progress) noteDecision(d Decision) {
 	if p.Earlier, p.Decision = p.Decisions(), &d; len(p.Earlier) >= MaxAttempts {
 		p.Earlier = slices.Delete(p.Earlier, 1, 2)
@@ -79,4 +94,22 @@ type Review struct {
 	Verdict *triage.Verdict   `json:"verdict,omitzero"`
 	Failure triage.Failure    `json:"failure,omitzero"`
 	Decision
+	// Route is not stored, and is set by whoever reads it.
+	Route string `json:"route,omitzero"`
+	// A pause or a resume has no event. It may have a Path, a time Until which it holds, and a Rate.
+	Path  string    `json:"path,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	Rate  float64   `json:"rate,omitzero"`
+}
+
+// Terms says in words what an amendment changed, or for how long and at what rate a route was paused or resumed.
+func (r Review) Terms() string {
+	terms := slices.Clone(r.Changed)
+	if !r.Until.IsZero() {
+		terms = append(terms, "until "+r.Until.UTC().Format(time.DateTime+" UTC"))
+	}
+	if r.Rate > 0 {
+		terms = append(terms, fmt.Sprintf("drain at %.4g a second", r.Rate))
+	}
+	return strings.Join(terms, ", ")
 }

@@ -73,7 +73,7 @@ type Event struct {
 	Ended time.Time
 }
 
-// Envelope is the part of an event that only erasure changes, less its body.
+// Envelope is the part of an event that only a person changes, less its body.
 type Envelope struct {
 	ReceivedAt  time.Time
 	Key         string
@@ -89,6 +89,8 @@ type Envelope struct {
 	SecretFields []string
 	// BodySum is a checksum of the body, or 0 if there is none.
 	BodySum int64
+	// Original is nil unless the request has been amended.
+	Original *Original
 }
 
 // Request is what it takes to send a request again as it came.
@@ -152,6 +154,8 @@ type Progress struct {
 	Earlier  []Decision `json:"earlier_decisions,omitzero"`
 	// Erased is set once a person has removed the event's content.
 	Erased bool `json:"erased,omitzero"`
+	// StartsOver is set in a dead letter that has been amended, until it is replayed.
+	StartsOver bool `json:"starts_over,omitzero"`
 	// SpooledKey is the key's hash while the event is in the spool, which files it under its ConflictHash.
 	SpooledKey []byte `json:"spooled_key,omitzero"`
 	// DiedAt is when the event last became a dead letter, if not on arrival.
@@ -251,9 +255,20 @@ func (e *Event) RecordEnd(outcome retrypolicy.Class, execution, problem string) 
 	}
 }
 
+// JustRetried reports whether the newest attempt is the event's second, not counting those that only checked.
+func (p *Progress) JustRetried() bool {
+	tries := 0
+	for _, a := range p.Attempts {
+		if a.Via != Checked {
+			tries++
+		}
+	}
+	return tries == 2 && p.Attempts[len(p.Attempts)-1].Via != Checked
+}
+
 // HasAttempt reports whether an attempt is in the event's history.
-func (e *Event) HasAttempt(a Attempt) bool {
-	return slices.ContainsFunc(e.Progress.Attempts, func(known Attempt) bool { return known.At.Equal(a.At) && known.Via == a.Via })
+func (p *Progress) HasAttempt(a Attempt) bool {
+	return slices.ContainsFunc(p.Attempts, func(known Attempt) bool { return known.At.Equal(a.At) && known.Via == a.Via })
 }
 
 // LastAttempt returns the newest attempt, or the zero value.

@@ -52,6 +52,9 @@ type Links struct {
 // MayBeBatch reports whether the event has members, or can no longer tell.
 func (e *Event) MayBeBatch() bool { return len(e.Progress.Links.Members) > 0 || e.Progress.LinksLost }
 
+// Weight is how many of senders' events an event stands for: a batch's members, or else itself.
+func (l Links) Weight() int64 { return int64(max(len(l.Members), 1)) }
+
 // Part places an event in the request that it was split from.
 type Part struct {
 	// Original names the request. The ids of its parts count up from it.

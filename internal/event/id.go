@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/hookguard/hookguard/idempotency"
 )
 
 // ID is a route's name, an underscore and a serial. It names its route so that
@@ -49,6 +51,12 @@ func serialTime(serial string) time.Time {
 
 // FirstSerial returns the lowest serial of the given time.
 func FirstSerial(at time.Time) string { return serial(at, [7]byte{}) }
+
+// SerialOf returns a serial of the given time that is the same for the same name.
+func SerialOf(at time.Time, name string) string {
+	sum := idempotency.Sum(name)
+	return serial(at, [7]byte(sum[:7]))
+}
 
 func serial(at time.Time, random [7]byte) string {
 	var raw [13]byte

@@ -88,7 +88,7 @@ func (e *Event) Busy() bool { return e.State == Running && !e.Progress.Run.BusyS
 
 // abandonRun has the next attempt send the event as if it had never run.
 func (p *Progress) abandonRun(now time.Time) {
-	p.Run = Run{AbandonedRuns: p.PossibleRuns, Since: now}
+	p.Run, p.StartsOver = Run{AbandonedRuns: p.PossibleRuns, Since: now}, false
 }
 
 // Via is how an attempt went about its work.

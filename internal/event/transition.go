@@ -103,6 +103,8 @@ const (
 type Transition struct {
 	// Event still has the token of the version that it follows.
 	Event *Event
+	// From is the state before a step, or "" if none was taken.
+	From State
 	// Delay is the wait for the event's next task, or Never.
 	Delay time.Duration
 	Key   KeyAction
@@ -139,8 +141,9 @@ func take(e Event, by step, delay time.Duration) Transition {
 	}
 	// A conflict may be stored beside a damaged key, which must go on stopping copies unless a person replays it.
 	released := e.ReleasedKey() || e.Cause == CauseConflict && by != replay
+	from := e.State
 	e.State = transitions[by].to
-	return Transition{Event: &e, Delay: delay, Released: released}
+	return Transition{Event: &e, From: from, Delay: delay, Released: released}
 }
 
 func (t Transition) withKey(action KeyAction) Transition {

@@ -12,10 +12,13 @@ var actionSteps = map[Action]step{Replay: replay, Approve: approve, Discard: dis
 
 // Allows reports whether a person may take the action on an event in this state.
 func (s State) Allows(action Action) bool {
+	if action == Amend {
+		return s == Dead || s == Held || s == Pending
+	}
 	return s.allows(actionSteps[action]) || action == Erase && s.Finished()
 }
 
-// Decide applies a person's action. A replay or an approval starts a fresh round of attempts.
+// Decide applies a person's action, other than an amendment. A replay or an approval starts a fresh round of attempts.
 func Decide(e Event, d Decision) Transition {
 	if d.Action == Erase {
 		return eraseContent(e, d)
@@ -28,7 +31,7 @@ func Decide(e Event, d Decision) Transition {
 	if d.Action == Discard {
 		return take(e, discard, Never)
 	}
-	if e.State == Delivered || d.FromTop {
+	if e.State == Delivered || d.FromTop || p.StartsOver {
 		p.abandonRun(d.At)
 	}
 	if p.Links.Batch != "" {
@@ -73,4 +76,5 @@ func eraseContent(e Event, d Decision) Transition {
 
 func (e *Event) dropRequest() {
 	e.Request, e.SecretFields, e.Body, e.BodySum, e.Size, e.Damage = Request{}, nil, []byte{}, bodySum(nil), 0, 0
+	e.Original = nil
 }

@@ -3,6 +3,7 @@ package event
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -32,6 +33,8 @@ type View struct {
 	Reports       []ID              `json:"reports,omitzero"`
 	ReportOn      ID                `json:"report_on,omitzero"`
 	Request       RequestView       `json:"request"`
+	// FirstRequest is the request as it came, if it has been amended.
+	FirstRequest *RequestView `json:"first_request,omitzero"`
 	// Version is for an action to carry, so that it applies only to the event as it is shown here.
 	Version    string     `json:"version"`
 	Decisions  []Decision `json:"decisions,omitzero"`
@@ -83,6 +86,18 @@ func (s Status) awaited() Awaited {
 		return AwaitsGroup
 	}
 	return ""
+}
+
+// Within returns the view less its links to the routes that a person may not see.
+func (v View) Within(sees func(route string) bool) View {
+	hidden := func(id ID) bool { return id != "" && !sees(id.Route()) }
+	v.Reports, v.Copies = slices.DeleteFunc(slices.Clone(v.Reports), hidden), slices.DeleteFunc(slices.Clone(v.Copies), hidden)
+	for _, link := range []*ID{&v.ReportOn, &v.CopyOf, &v.Part.Original} {
+		if hidden(*link) {
+			*link = ""
+		}
+	}
+	return v
 }
 
 // Title names the event for people: by its key, or as a batch.
@@ -138,16 +153,16 @@ func (r *Reply) View(revealed []string) *ReplyView {
 
 // View masks the headers and query parameters that are neither known to be harmless, nor named in revealed.
 func (e *Event) View(revealed []string) View {
-	r, fields := e.Request, redact.Fields{Secret: e.SecretFields, Harmless: revealed}
+	fields := redact.Fields{Secret: e.SecretFields, Harmless: revealed}
 	v := View{
 		ID: e.ID, Route: e.ID.Route(), Key: e.Key, State: e.State, Cause: e.Cause,
 		ConflictsWith: e.Progress.ConflictsWith, Damaged: e.Damage.Parts(), Superseded: e.Superseded, ReceivedAt: e.ReceivedAt,
 		Attempts: append([]Attempt{}, e.Progress.Attempts...), Verdict: e.Progress.Verdict,
 		Decision: e.Progress.Decision, Tried: e.Progress.Tried, N8n: e.Progress.Run.Fault, Reports: e.Progress.Reports, ReportOn: e.Progress.ReportOn,
-		Request: RequestView{
-			Method: r.Method, Host: r.Host, RemoteAddr: r.RemoteAddr,
-			URI: fields.URI(r.URI), Payload: payloadOf(fields.Header(r.Header), e.Body),
-		},
+		Request: FormOf(e).view(fields),
+	}
+	if e.Original != nil {
+		v.FirstRequest = new(FormOf(e.AsReceived()).view(fields))
 	}
 	v.Waiting = e.State == Running && !e.Busy()
 	v.Links, v.WaitsFor, v.HoldsGroup = e.Progress.Links, e.awaited(), e.HoldsGroup()
@@ -160,6 +175,10 @@ func (e *Event) View(revealed []string) View {
 		v.Comparison = e.Progress.Comparison
 	}
 	return v
+}
+
+func (r Form) view(fields redact.Fields) RequestView {
+	return RequestView{Method: r.Method, Host: r.Host, RemoteAddr: r.RemoteAddr, URI: fields.URI(r.URI), Payload: payloadOf(fields.Header(r.Header), r.Body)}
 }
 
 // LastError returns what n8n, or else the newest attempt, said went wrong.

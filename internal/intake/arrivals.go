@@ -5,6 +5,7 @@ import (
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/report"
 )
 
 // request is a verified request, with its own body or with that of one part.
@@ -29,6 +30,7 @@ func (h *Handler) accept(receiver *delivery.Receiver, r request, stored func()) 
 		return h.acceptParts(receiver, r, parts)
 	}
 	if h.Ignore.matches(r) {
+		receiver.Traffic.CountTotals(h.Route.Name, report.Counts{Ignored: 1})
 		return receiver.Ignore(h.Route), nil
 	}
 	if h.isChat(r) {

@@ -36,7 +36,7 @@ func (c copyCheck) first(id event.ID) (request event.Request, found bool) {
 	_ = c.client.Call(c.route.Name, func(ctx context.Context) error { // a failure counts as not found
 		ev, err := c.client.Get(ctx, id)
 		if found = err == nil && !ev.BodyGone() && !ev.Damage.Unsendable(); found {
-			request = ev.Request
+			request = ev.AsReceived().Request
 		}
 		return err
 	})

@@ -107,7 +107,7 @@ func (h *Handler) Serve(receiver *delivery.Receiver, w http.ResponseWriter, r *h
 	}
 	answered, err := h.serve(receiver, w, r, origin)
 	if err != nil {
-		receiver.Traffic.CountRefusal(h.Route.Name, h.turnAway(w, r, err))
+		receiver.Traffic.CountRefusal(h.Route.Name, h.refusalOf(r, origin, h.turnAway(w, r, err), err))
 	}
 	return answered || err != nil
 }
@@ -140,7 +140,7 @@ func (h *Handler) serve(receiver *delivery.Receiver, w http.ResponseWriter, r *h
 	}
 	dropConnectionHeaders(r.Header)
 	if h.provider != nil {
-		if handshake, err := h.provider.Verify(message(r, origin, body), time.Now()); handshake != nil || err != nil {
+		if handshake, err := h.verify(receiver, message(r, origin, body)); handshake != nil || err != nil {
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			if err == nil {
 				err = h.keepSecret(receiver, handshake, origin)

@@ -10,6 +10,7 @@ import (
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/report"
 	"github.com/hookguard/hookguard/internal/split"
 )
 
@@ -72,7 +73,7 @@ func (h *Handler) partReader(part split.Part, number string, keyed http.Header) 
 	return keys
 }
 
-func (h *Handler) acceptParts(receiver *delivery.Receiver, whole request, parts []split.Part) (delivery.Answer, error) {
+func (h *Handler) acceptParts(receiver *delivery.Receiver, whole request, parts []split.Part) (answer delivery.Answer, err error) {
 	stored, keyed := snapshot(whole.Request), h.keyRequest(whole.Request).Clone(whole.Context())
 	keyed.Header.Del("Content-Encoding")
 	header := h.Route.HeaderForNewBody(stored.Header)
@@ -103,9 +104,12 @@ func (h *Handler) acceptParts(receiver *delivery.Receiver, whole request, parts 
 	}
 	h.Metrics.Parts.WithLabelValues(h.Route.Name, string(delivery.Ignored)).Add(float64(len(parts) - len(arrivals)))
 	if len(arrivals) == 0 {
-		return receiver.Ignore(h.Route), nil
+		answer = receiver.Ignore(h.Route)
+	} else if answer, err = receiver.AcceptParts(h.Route, arrivals); err != nil {
+		return answer, err
 	}
-	return receiver.AcceptParts(h.Route, arrivals)
+	receiver.Traffic.CountTotals(h.Route.Name, report.Counts{Ignored: int64(len(parts) - len(arrivals))})
+	return answer, nil
 }
 
 // elementOmits returns the volatile parts that lie within a part's element, as they are named from there.

@@ -10,11 +10,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/notice"
 	"github.com/hookguard/hookguard/internal/provider"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/split"
-
-	"github.com/hookguard/hookguard/internal/notice"
 )
 
 // UseProvider lays a preset over the handler's defaults. Explicit options go on afterwards.
@@ -64,7 +63,7 @@ func (h *Handler) UseProvider(p *provider.Provider) {
 		r.OnConflict = route.ConflictDuplicate
 	}
 	h.signer = idempotency.Sum("verified", p.Name)
-	r.Prepare = h.resign
+	r.Prepare, r.SecretTags = h.resign, p.SecretTags(r.Name)
 }
 
 // UseKeys replaces the default keys, or the preset's.

@@ -16,6 +16,7 @@ import (
 	"github.com/hookguard/hookguard/internal/handover"
 	"github.com/hookguard/hookguard/internal/problem"
 	"github.com/hookguard/hookguard/internal/provider"
+	"github.com/hookguard/hookguard/internal/store"
 )
 
 // resignAfter is when a delivery counts as late. Paddle's SDK allows five seconds in all.
@@ -24,13 +25,44 @@ const resignAfter = time.Second
 // Anyone can hand over a secret, and each is a write to the store.
 const handoversPerSecond, handoverBurst = 0.2, 10
 
-// resign vouches only for events that this provider verified when they came.
+// resign vouches only for events that this provider verified when they came, as they came or as a person has amended them.
 func (h *Handler) resign(ev *event.Event, r *event.Request) {
-	if now := time.Now(); ev.Sender == h.signer && now.Sub(ev.ReceivedAt) >= resignAfter {
-		m := provider.Message{Method: r.Method, Host: r.Host, URI: r.URI, Header: r.Header, Body: ev.Body}
-		h.provider.Resign(&m, now)
-		r.URI = m.URI
+	if ev.Sender != h.signer {
+		return
 	}
+	messageOf := func(f event.Form) provider.Message {
+		return provider.Message{Method: f.Method, Host: f.Host, URI: f.URI, Header: f.Header, Body: f.Body}
+	}
+	m, now := messageOf(event.Form{Request: *r, Body: ev.Body}), time.Now()
+	if o := ev.Original; o != nil && (o.BodyReplaced || o.Request.URI != r.URI) {
+		h.provider.SignAmended(&m, messageOf(event.FormOf(ev.AsReceived())), now)
+	} else if now.Sub(ev.ReceivedAt) >= resignAfter {
+		h.provider.Resign(&m, now)
+	}
+	r.URI = m.URI
+}
+
+// verify notes which secret has matched.
+func (h *Handler) verify(receiver *delivery.Receiver, m provider.Message) (*provider.Handshake, error) {
+	handshake, secret, err := h.provider.Verify(m, time.Now())
+	if tags := h.Route.SecretTags; secret > 0 && secret <= len(tags) {
+		receiver.Traffic.CountMatch(tags[secret-1])
+	}
+	return handshake, err
+}
+
+// refusalOf tells what an error was for. One for a request with no signature, on a route that needs one, is a scanner's.
+func (h *Handler) refusalOf(r *http.Request, origin Origin, status int, err error) delivery.Refusal {
+	refusal := delivery.Refusal{Status: status}
+	switch failure, unverified := errors.AsType[*provider.Error](err); {
+	case unverified && failure.Reason != provider.Missing:
+		refusal.Ground = delivery.BadSignature
+	case status == http.StatusRequestEntityTooLarge && !(h.signs() && h.provider.LacksSignature(message(r, origin, nil))):
+		refusal.Ground = delivery.TooLarge
+	case errors.Is(err, store.ErrFull):
+		refusal.Ground = delivery.QueueFull
+	}
+	return refusal
 }
 
 func (h *Handler) signs() bool { return h.provider != nil && h.provider.Signs() }

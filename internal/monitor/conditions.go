@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/redact"
 )
 
 // Thresholds say when a route is unwell.
@@ -17,6 +19,8 @@ type Thresholds struct {
 	// ErrorRate is a share of attempts, and Latency their 95th percentile.
 	ErrorRate float64
 	Latency   time.Duration
+	// Refused is a share of senders' requests.
+	Refused float64
 	// BacklogAge is how long a due event may wait for its attempt.
 	BacklogAge time.Duration
 	// For is how long any condition holds before people are told.
@@ -25,13 +29,14 @@ type Thresholds struct {
 
 // DefaultThresholds returns the settings of an absent alert_when.
 func DefaultThresholds() Thresholds {
-	return Thresholds{ErrorRate: 0.5, Latency: 30 * time.Second, BacklogAge: 15 * time.Minute, For: 2 * time.Minute}
+	return Thresholds{ErrorRate: 0.5, Refused: 0.5, Latency: 30 * time.Second, BacklogAge: 15 * time.Minute, For: 2 * time.Minute}
 }
 
 const (
 	// recentMinutes is how much traffic a condition is judged by.
 	recentMinutes = 5
 	minAttempts   = 20
+	minRefused    = 10
 	// retellAfter is how long this process trusts that the outbox still has what it last said of a condition.
 	retellAfter = time.Minute
 )
@@ -103,7 +108,7 @@ func (m *Monitor) checkStore(s survey) {
 	}
 
 	down := m.Client.TakeFailure()
-	m.storeFailing.Store(down)
+	m.Memory.storeFailing.Store(down)
 	m.checkFiles()
 	check(down, "", "The store is failing")
 	if len(s.routes) == 0 {
@@ -136,6 +141,7 @@ func (m *Monitor) checkRoutes(routes []RouteStats) {
 	var reads sync.WaitGroup
 	for i, r := range routes {
 		reads.Go(func() {
+			m.Meter().shareMatches(m.Routes.OrDefault(r.Name))
 			findings[i] = append(m.findings(r, m.Meter().recentTraffic(r.Name)), m.Meter().silences(m.Routes.OrDefault(r.Name))...)
 		})
 	}
@@ -165,7 +171,8 @@ func (m *Monitor) checkRoutes(routes []RouteStats) {
 
 func (m *Monitor) findings(r RouteStats, recent Traffic) (all []finding) {
 	limits, busy, dead := m.Thresholds, recent.Attempts >= minAttempts, r.States[event.Dead]
-	paths := r.PathTotals()
+	paths, difference := r.PathTotals(), m.instances.Difference(r.Name)
+	refused, requests := recent.BadlySigned+recent.Oversized+recent.Full, recent.BadlySigned+recent.Oversized+recent.Requests
 	for _, f := range []routeFinding{
 		{r.BreakerOpen, "breaker_open", "the breaker is open",
 			fmt.Sprintf("The upstream is down or overloaded. %d events are stored and waiting.", r.Undelivered()-r.States[event.Running])},
@@ -179,7 +186,11 @@ func (m *Monitor) findings(r RouteStats, recent Traffic) (all []finding) {
 			fmt.Sprintf("%d of %d in the last %d minutes.", recent.Failures, recent.Attempts, recentMinutes)},
 		{busy && recent.Slow*20 > recent.Attempts, "latency", "the upstream is slow",
 			fmt.Sprintf("%d of %d attempts in the last %d minutes took over %s.", recent.Slow, recent.Attempts, recentMinutes, limits.Latency)},
-		{r.Configured && r.OldestDue > limits.BacklogAge, "backlog_age", "the backlog is old",
+		{refused >= minRefused && float64(refused) >= limits.Refused*float64(requests), "refused", "senders are refused",
+			fmt.Sprintf("%d of %d requests in the last %d minutes: %s", refused, requests, recentMinutes, recent.adviceOnRefusals())},
+		{difference != "", "instances_differ", "instances identify its events differently",
+			redact.Cut(difference, 300) + ". A copy that reaches the other one runs again. Give all the same configuration."},
+		{r.Configured && m.plan.Unplanned(r.Name, r.OldestDue) > limits.BacklogAge, "backlog_age", "the backlog is old",
 			fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency or max_running.", r.OldestDue.Round(time.Second))},
 		{r.Stuck != "", causeStuck, "a run is stuck",
 			fmt.Sprintf("Event %s has been running for over %s. Check n8n and its workers. To end it, stop the execution that the event names.", r.Stuck, m.Routes.OrDefault(r.Name).StuckAfter)},
@@ -187,4 +198,21 @@ func (m *Monitor) findings(r RouteStats, recent Traffic) (all []finding) {
 		all = append(all, finding{routeFinding: f})
 	}
 	return all
+}
+
+func (t Traffic) adviceOnRefusals() string {
+	var advice []string
+	for _, kind := range []struct {
+		count int64
+		says  string
+	}{
+		{t.BadlySigned, "for a wrong or stale signature. Check the secret, and the clock. A changed {file.*} needs caddy reload --force."},
+		{t.Oversized, "for their size. Raise max_body."},
+		{t.Full, "as the route is full. Clear its backlog and dead letters, or raise max_pending."},
+	} {
+		if kind.count > 0 {
+			advice = append(advice, fmt.Sprint(kind.count, " ", kind.says))
+		}
+	}
+	return strings.Join(advice, " ")
 }

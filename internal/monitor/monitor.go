@@ -10,7 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/internal/access"
 	"github.com/hookguard/hookguard/internal/alert"
+	"github.com/hookguard/hookguard/internal/pause"
+	"github.com/hookguard/hookguard/internal/report"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker"
@@ -18,9 +21,14 @@ import (
 
 // Memory is what a process knows of a store's traffic and conditions. It outlives reloads. The zero value is ready.
 type Memory struct {
-	traffic    tally
-	conditions conditions
-	arrivals   arrivals
+	// Totals has the counts for reports.
+	Totals report.Tally
+
+	matches      matches
+	traffic      tally
+	conditions   conditions
+	arrivals     arrivals
+	storeFailing atomic.Bool
 }
 
 // Spool counts the events that wait outside the store, by route.
@@ -43,13 +51,28 @@ type Monitor struct {
 	// Settings is the store, if its own settings can make it unsafe.
 	Settings store.Configurable
 	// Files returns what is wrong with each file that is in use.
-	Files func() []store.Damage
+	Files  func() []store.Damage
+	Roster *Roster
+	Pauses *pause.Keeper
 	// AfterRound gets the figures of each round in which all routes could be read.
 	AfterRound func(map[string]store.Stats)
 
-	storeFailing atomic.Bool
+	// grant is set in one that is Confined.
+	grant *access.Grant
 	// stored is the store's list of routes, as it was last read.
 	stored []string
+	// So are these two.
+	plan      pause.Plan
+	instances Instances
+}
+
+// Confined returns a monitor that only tells a user's figures. It takes that user's store and routes.
+func (m *Monitor) Confined(g *access.Grant, client *worker.Client, routes route.Table) *Monitor {
+	confined := &Monitor{Client: client, Routes: routes, Memory: m.Memory, Spool: m.Spool, grant: g}
+	if g.Sees(access.Everything) {
+		confined.Roster = m.Roster
+	}
+	return confined
 }
 
 const roundInterval = 2 * time.Second
@@ -60,6 +83,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	for warned := false; ; {
 		s, complete := m.readRoutes()
 		m.checkStore(s)
+		m.share(s.routes)
 		m.checkRoutes(s.routes)
 		if complete && m.AfterRound != nil {
 			stats := map[string]store.Stats{}
@@ -76,6 +100,43 @@ func (m *Monitor) Run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// share does the round's work on the records that span routes. Each part that fails is done in the next.
+func (m *Monitor) share(routes []RouteStats) {
+	if len(routes) == 0 && len(m.Routes) > 0 {
+		return // the store is down
+	}
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	parts.Go(m.FlushTotals)
+	if m.Roster != nil {
+		parts.Go(func() {
+			_ = m.Client.Call("", func(ctx context.Context) error { return keep(&m.instances)(m.Roster.Join(ctx)) })
+		})
+	}
+	if m.Pauses != nil {
+		stats := map[string]store.Stats{}
+		for _, r := range routes {
+			stats[r.Name] = r.Stats
+		}
+		_ = keep(&m.plan)(m.Pauses.Advance(context.Background(), stats)) // the rest of the round counts the store's failure
+	}
+}
+
+// keep stores a result, unless it comes with an error.
+func keep[T any](into *T) func(T, error) error {
+	return func(value T, err error) error {
+		if err == nil {
+			*into = value
+		}
+		return err
+	}
+}
+
+// FlushTotals writes the counts for reports. Those that the store doesn't take stay for the next call.
+func (m *Monitor) FlushTotals() {
+	_ = m.Client.Call("", func(ctx context.Context) error { return m.Memory.Totals.Flush(ctx, m.Client) })
 }
 
 // readRoutes goes on past every failure, since in a Cluster each call may go to another shard.
@@ -108,7 +169,7 @@ func (m *Monitor) register() {
 }
 
 // StoreFailing reports whether a call to the store failed in the last few seconds. Reads may still work.
-func (m *Monitor) StoreFailing() bool { return m.storeFailing.Load() }
+func (m *Monitor) StoreFailing() bool { return m.Memory.storeFailing.Load() }
 
 // Risks lists the store's own settings that could lose events.
 func (m *Monitor) Risks(ctx context.Context) ([]store.Risk, error) {

@@ -64,6 +64,7 @@ func (m *Monitor) Spooled(ctx context.Context) map[string]int64 {
 	if m.Spool != nil {
 		maps.Copy(counts, m.Spool.Counts(ctx))
 	}
+	maps.DeleteFunc(counts, func(name string, _ int64) bool { return !m.grant.Sees(name) })
 	return counts
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/delivery"
+	"github.com/hookguard/hookguard/internal/report"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker"
@@ -21,6 +23,10 @@ type Traffic struct {
 	// Failures are the attempts that did not deliver, and Slow those past Thresholds.Latency.
 	Failures int64 `json:"failures,omitzero"`
 	Slow     int64 `json:"slow,omitzero"`
+	// These count each delivery.Ground. Only the last are among Requests.
+	BadlySigned int64 `json:"badly_signed,omitzero"`
+	Oversized   int64 `json:"oversized,omitzero"`
+	Full        int64 `json:"full,omitzero"`
 	Refusals
 }
 
@@ -51,6 +57,7 @@ func (r Refusals) Describe() (lines []string) {
 func (t Traffic) combine(u Traffic, by func(a, b int64) int64) Traffic {
 	return Traffic{
 		by(t.Requests, u.Requests), by(t.Attempts, u.Attempts), by(t.Failures, u.Failures), by(t.Slow, u.Slow),
+		by(t.BadlySigned, u.BadlySigned), by(t.Oversized, u.Oversized), by(t.Full, u.Full),
 		Refusals{by(t.Refused, u.Refused), by(t.Unauthorized, u.Unauthorized), by(t.Invalid, u.Invalid)},
 	}
 }
@@ -147,19 +154,32 @@ type Meter struct {
 func (m *Monitor) Meter() Meter { return Meter{m.Client, m.Routes, m.Memory, m.Thresholds.Latency} }
 
 // CountRefusal implements delivery.Counter.
-func (m Meter) CountRefusal(route string, status int) {
-	var r Refusals
-	switch status {
+func (m Meter) CountRefusal(route string, r delivery.Refusal) {
+	var t Traffic
+	switch r.Status {
 	case http.StatusConflict: // a copy that came early
+		return
 	case http.StatusServiceUnavailable:
-		r.Refused = 1
+		t.Refused = 1
 	case http.StatusUnauthorized, http.StatusForbidden:
-		r.Unauthorized = 1
+		t.Unauthorized = 1
 	default:
-		r.Invalid = 1
+		t.Invalid = 1
 	}
-	m.memory.traffic.add(route, Traffic{Refusals: r})
+	switch r.Ground {
+	case delivery.BadSignature:
+		t.BadlySigned = 1
+	case delivery.TooLarge:
+		t.Oversized = 1
+	case delivery.QueueFull:
+		t.Full = 1
+	}
+	m.memory.traffic.add(route, t)
+	m.CountTotals(route, report.Counts{Refused: 1})
 }
+
+// CountTotals implements delivery.Counter.
+func (m Meter) CountTotals(route string, c report.Counts) { m.memory.Totals.Count(route, c) }
 
 // CountRequest implements delivery.Counter.
 func (m Meter) CountRequest(route string) { m.memory.traffic.add(route, Traffic{Requests: 1}) }

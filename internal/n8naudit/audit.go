@@ -18,6 +18,8 @@ type Guard struct {
 	// Methods are those that it guards, and ScopeHeaders the headers that confine its keys.
 	Methods, ScopeHeaders []string
 	GuardsChat            bool
+	// Verifies means that its provider refuses every caller without a secret.
+	Verifies bool
 }
 
 // GuardOf returns nil for a request that reaches no route.
@@ -90,7 +92,7 @@ func (a Audit) checkHook(hook n8n.Hook, found func(what, fix string)) {
 		found(fmt.Sprintf("%s answers before its run has ended, and route %s doesn't follow runs, so a failure counts as delivered", hook.Path, name),
 			`Remove follow off and resume off from the route, or have the trigger respond "When Last Node Finishes".`)
 	}
-	if hook.HeaderAuth {
+	if hook.HeaderAuth && !guard.Verifies {
 		a.checkScope(hook, guard, found)
 	}
 	// A provider with its secret signs a late delivery afresh, but Linear's time is in the body.
@@ -102,7 +104,7 @@ func (a Audit) checkHook(hook n8n.Hook, found func(what, fix string)) {
 
 // checkScope goes by what senders send, since n8n's API doesn't tell a credential's header.
 func (a Audit) checkScope(hook n8n.Hook, guard *Guard, found func(what, fix string)) {
-	const fix = "Add scope header:<the credential's header> to the route, or a caller without the secret can take a key, or read a stored reply."
+	const fix = "Have the route check that header with provider token, or add scope header:<the credential's header>. Otherwise a caller without the secret can take a key, or read a stored reply."
 	sent := a.LastHeaders(guard.Route, hook.Path)
 	switch {
 	case slices.ContainsFunc(guard.ScopeHeaders, func(name string) bool { return sent.Get(name) != "" }):

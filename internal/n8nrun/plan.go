@@ -31,6 +31,8 @@ func (xs *Executions) Plan(r *route.Route, ev *event.Event) event.ReplayPlan {
 	switch {
 	case !r.Reports && ev.Progress.PossibleRuns == 0:
 		return top("It has not run. A replay starts from the top.")
+	case ev.Progress.StartsOver:
+		return top("A replay starts from the top, as the request has been amended: whatever ran before runs again.")
 	case !xs.mayHaveOne(r, ev) || ev.State == event.Delivered:
 		return top("A replay starts from the top: the event is sent again, and whatever ran before runs again.")
 	case resumable(ev) || r.Reports:

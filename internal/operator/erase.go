@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookguard/hookguard/internal/access"
 	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
@@ -16,17 +17,52 @@ import (
 // Eraser removes an event's content wherever the store has it: in the event, in the events
 // that were made of it, in its key's reply, and in the decisions, alerts and conflicts that quote it.
 type Eraser struct {
+	// whole has no Grant, since the family of a user's event may reach past that user's routes.
+	whole eraser
+	grant *access.Grant
+}
+
+type eraser struct {
 	*Operator
-	Alerts *alert.Alerter
+	alerts *alert.Alerter
+	// sees tells which routes a refusal may name.
+	sees func(route string) bool
+}
+
+// NewEraser takes an operator that may do everything.
+func NewEraser(o *Operator, alerts *alert.Alerter) Eraser {
+	return Eraser{whole: eraser{Operator: o, alerts: alerts}}.For(nil)
+}
+
+// For returns an eraser that begins only with the events that a user acts on.
+func (e Eraser) For(g *access.Grant) Eraser {
+	e.grant, e.whole.sees = g, g.Sees
+	return e
+}
+
+// Family returns those that the user sees of the events that an erasure reaches, or why one of them can't be erased.
+func (e Eraser) Family(ctx context.Context, ev *event.Event) ([]*event.Event, error) {
+	if err := e.grant.Permit(ev.ID.Route()); err != nil {
+		return nil, err
+	}
+	family, err := e.whole.family(ctx, ev)
+	return slices.DeleteFunc(family, func(relative *event.Event) bool { return !e.grant.Sees(relative.ID.Route()) }), err
 }
 
 // Erase erases an event's family. It can be repeated, and then finishes what was left.
-func (e Eraser) Erase(ctx context.Context, ev *event.Event, d event.Decision) (decided Decided, _ error) {
+func (e Eraser) Erase(ctx context.Context, ev *event.Event, d event.Decision) (Decided, error) {
+	if err := e.grant.Permit(ev.ID.Route()); err != nil {
+		return Decided{}, err
+	}
+	return e.whole.erase(ctx, ev, d)
+}
+
+func (e eraser) erase(ctx context.Context, ev *event.Event, d event.Decision) (decided Decided, _ error) {
 	ctx, seen := context.WithoutCancel(ctx), d.Version
 	if seen != "" && seen != ev.Version() && !ev.BodyGone() {
 		return decided, ErrChanged
 	}
-	family, err := e.Family(ctx, ev)
+	family, err := e.family(ctx, ev)
 	if err != nil {
 		return decided, err
 	}
@@ -38,7 +74,7 @@ func (e Eraser) Erase(ctx context.Context, ev *event.Event, d event.Decision) (d
 		}
 		// It may have gone into a batch, or have got a report, since it was read.
 		if err == nil && !slices.Equal(linksOf(result.Event), linksOf(relative)) {
-			_, err = e.Erase(ctx, result.Event, d)
+			_, err = e.erase(ctx, result.Event, d)
 		}
 		if err != nil {
 			return decided, err
@@ -47,7 +83,7 @@ func (e Eraser) Erase(ctx context.Context, ev *event.Event, d event.Decision) (d
 	return decided, nil
 }
 
-func (e Eraser) eraseOne(ctx context.Context, ev *event.Event, d event.Decision) (Decided, error) {
+func (e eraser) eraseOne(ctx context.Context, ev *event.Event, d event.Decision) (Decided, error) {
 	// Before, since a crash must leave the event to be found again; and after, for what has quoted it meanwhile.
 	if err := e.scrub(ctx, ev); err != nil {
 		return Decided{}, err
@@ -66,7 +102,7 @@ func (e Eraser) eraseOne(ctx context.Context, ev *event.Event, d event.Decision)
 }
 
 // recordAlone keeps the decision on an event that has left the history.
-func (e Eraser) recordAlone(ctx context.Context, ev *event.Event, d event.Decision) (Decided, error) {
+func (e eraser) recordAlone(ctx context.Context, ev *event.Event, d event.Decision) (Decided, error) {
 	d.At = time.Now().UTC()
 	e.log(ev, d)
 	ev = event.Decide(*ev, d).Event
@@ -74,12 +110,12 @@ func (e Eraser) recordAlone(ctx context.Context, ev *event.Event, d event.Decisi
 }
 
 // scrub removes what is kept outside the event.
-func (e Eraser) scrub(ctx context.Context, ev *event.Event) error {
+func (e eraser) scrub(ctx context.Context, ev *event.Event) error {
 	if err := e.Client.DropReply(ctx, ev.ID, ev.KeyHash); err != nil {
 		return err
 	}
-	if ev.Cause != "" || ev.Remembered() || slices.ContainsFunc(ev.Progress.Decisions(), isReplay) {
-		if err := e.Alerts.Forget(ctx, string(ev.ID)); err != nil {
+	if ev.Cause != "" || ev.Remembered() || ev.Progress.Replayed() {
+		if err := e.alerts.Forget(ctx, string(ev.ID)); err != nil {
 			return err
 		}
 	}
@@ -89,9 +125,7 @@ func (e Eraser) scrub(ctx context.Context, ev *event.Event) error {
 	return e.scrubConflicts(ctx, ev)
 }
 
-func isReplay(d event.Decision) bool { return d.Action == event.Replay }
-
-func (e Eraser) scrubReviews(ctx context.Context, ev *event.Event) error {
+func (e eraser) scrubReviews(ctx context.Context, ev *event.Event) error {
 	decisions := slices.DeleteFunc(ev.Progress.Decisions(), func(d event.Decision) bool { return d.Action == event.Erase })
 	q := store.Query{Route: ev.ID.Route(), From: event.FirstSerial(ev.ID.Time().Add(-clockSkew)), Before: event.FirstSerial(ev.Ended.Add(clockSkew))}
 	switch {
@@ -119,7 +153,7 @@ func (e Eraser) scrubReviews(ctx context.Context, ev *event.Event) error {
 const clockSkew = time.Minute
 
 // scrubConflicts also changes one that is still to be compared, so that a comparison under way is not stored.
-func (e Eraser) scrubConflicts(ctx context.Context, ev *event.Event) error {
+func (e eraser) scrubConflicts(ctx context.Context, ev *event.Event) error {
 	for {
 		conflicts, err := e.Conflicts(ctx, ev)
 		stale := false

@@ -13,17 +13,17 @@ import (
 	"github.com/hookguard/hookguard/internal/worker/workertest"
 )
 
-func eraser(r *workertest.Rig) Eraser {
-	return Eraser{&Operator{Client: r.Client, Routes: r.Routes}, alert.NewAlerter(r.Client, new(alert.Memory), alert.Config{})}
+func newEraser(r *workertest.Rig) Eraser {
+	return NewEraser(&Operator{Client: r.Client, Routes: r.Routes}, alert.NewAlerter(r.Client, new(alert.Memory), alert.Config{}))
 }
 
 func erase(r *workertest.Rig, ev *event.Event) error {
-	_, err := eraser(r).Erase(r.Context(), ev, event.Decision{Action: event.Erase})
+	_, err := newEraser(r).Erase(r.Context(), ev, event.Decision{Action: event.Erase})
 	return err
 }
 
 func replay(r *workertest.Rig, id event.ID) {
-	_, err := eraser(r).Decide(r.Context(), id, event.Decision{Action: event.Replay}, true)
+	_, err := newEraser(r).whole.Decide(r.Context(), id, event.Decision{Action: event.Replay}, true)
 	r.NoError(err)
 }
 

@@ -12,9 +12,9 @@ import (
 	"github.com/hookguard/hookguard/internal/store"
 )
 
-// Family returns the events that have ev's content, in the order in which to erase them, or why one of them can't be.
+// family returns the events that have ev's content, in the order in which to erase them, or why one of them can't be.
 // ev comes as late as it can, so that a search for its text finds it again if the work is cut off.
-func (e Eraser) Family(ctx context.Context, ev *event.Event) ([]*event.Event, error) {
+func (e eraser) family(ctx context.Context, ev *event.Event) ([]*event.Event, error) {
 	if err := e.Permit(ev, event.Decision{Action: event.Erase}, false); err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func linksOf(ev *event.Event) []event.ID {
 }
 
 // gather leaves out the batch by which it came to a member.
-func (e Eraser) gather(ctx context.Context, ev *event.Event, from event.ID) (family []*event.Event, _ error) {
+func (e eraser) gather(ctx context.Context, ev *event.Event, from event.ID) (family []*event.Event, _ error) {
 	relatives, err := e.relatives(ctx, ev, from)
 	if err != nil {
 		return nil, err
@@ -44,9 +44,9 @@ func (e Eraser) gather(ctx context.Context, ev *event.Event, from event.ID) (fam
 			}
 			relative.Progress.Links.Members = nil // the others have content of their own
 		}
-		more, err := e.Family(ctx, relative)
+		more, err := e.family(ctx, relative)
 		if errors.As(err, new(RefusedError)) {
-			return nil, RefusedError(fmt.Sprintf("an event on route %s has its content too, and can't be erased yet: %v", relative.ID.Route(), err))
+			return nil, e.blockedBy(relative, err)
 		}
 		if family = append(family, more...); err != nil {
 			return nil, err
@@ -68,8 +68,16 @@ func (e Eraser) gather(ctx context.Context, ev *event.Event, from event.ID) (fam
 	return family, nil
 }
 
+func (e eraser) blockedBy(relative *event.Event, why error) error {
+	where := "another route"
+	if e.sees(relative.ID.Route()) {
+		where = "route " + relative.ID.Route()
+	}
+	return RefusedError(fmt.Sprintf("an event on %s has its content too, and can't be erased yet: %v", where, why))
+}
+
 // relatives reads the events that were made of ev. Of those that have left the history, only a copy can have a reply left.
-func (e Eraser) relatives(ctx context.Context, ev *event.Event, except event.ID) (all []*event.Event, err error) {
+func (e eraser) relatives(ctx context.Context, ev *event.Event, except event.ID) (all []*event.Event, err error) {
 	if ev.Remembered() {
 		return e.findCopies(ctx, ev)
 	}
@@ -90,7 +98,7 @@ func (e Eraser) relatives(ctx context.Context, ev *event.Event, except event.ID)
 }
 
 // findCopies is for an event that has lost its links. Its copies' ids are of the same millisecond.
-func (e Eraser) findCopies(ctx context.Context, ev *event.Event) (copies []*event.Event, _ error) {
+func (e eraser) findCopies(ctx context.Context, ev *event.Event) (copies []*event.Event, _ error) {
 	for name, r := range e.Routes {
 		if r.BranchOf != ev.ID.Route() {
 			continue

@@ -1,4 +1,4 @@
-// Package operator carries out people's actions: replay, discard, approve, erase, resend, pause and resume.
+// Package operator carries out people's actions on events: replay, discard, approve, erase, amend and resend.
 package operator
 
 import (
@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/internal/access"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
@@ -30,6 +31,8 @@ type Operator struct {
 	Routes route.Table
 	// CanResume means that the n8n option is set, without which an error report can't be replayed.
 	CanResume bool
+	// Grant is the person's.
+	Grant *access.Grant
 }
 
 // ErrChanged refuses a decision on another version of the event than the stored one.
@@ -43,8 +46,23 @@ type Decided struct {
 }
 
 // Decide applies a person's decision and records it, in one step. It starts over if a worker got in between.
-// A decision with a Version applies only to that one, and so only once. Use an Eraser for event.Erase.
+// A decision with a Version applies only to that one, and so only once. Use an Eraser for event.Erase, and Amend for event.Amend.
 func (o *Operator) Decide(ctx context.Context, id event.ID, d event.Decision, force bool) (Decided, error) {
+	return o.decide(ctx, id, d, force, effect{transition: o.transition, done: func(ev *event.Event) bool {
+		return d.Version != "" && slices.ContainsFunc(ev.Progress.Decisions(), d.Repeats) || d.Action == event.Erase && ev.Progress.Erased
+	}})
+}
+
+// effect is what a decision does to an event, and how to tell that it has been done.
+type effect struct {
+	transition func(context.Context, *event.Event, event.Decision) (event.Transition, error)
+	done       func(*event.Event) bool
+}
+
+func (o *Operator) decide(ctx context.Context, id event.ID, d event.Decision, force bool, effect effect) (Decided, error) {
+	if err := o.Grant.Permit(id.Route()); err != nil && o.Grant.Sees(id.Route()) {
+		return Decided{}, err
+	}
 	// A second click closes the first one's connection.
 	ctx = context.WithoutCancel(ctx)
 	r, action, seen := o.Routes.OrDefault(id.Route()), event.NewToken(), d.Version
@@ -57,7 +75,7 @@ func (o *Operator) Decide(ctx context.Context, id event.ID, d event.Decision, fo
 		// A client that loses a reply sends the change again, and may find its own work done.
 		case err != nil || ev.Progress.LastAction == action:
 			return Decided{Event: ev}, err
-		case seen != "" && slices.ContainsFunc(ev.Progress.Decisions(), d.Repeats), d.Action == event.Erase && ev.Progress.Erased:
+		case effect.done(ev):
 			return Decided{Event: ev, Repeated: true}, nil
 		case seen != "" && seen != ev.Version():
 			return Decided{}, ErrChanged
@@ -68,7 +86,7 @@ func (o *Operator) Decide(ctx context.Context, id event.ID, d event.Decision, fo
 		made := d
 		made.Version = ev.Version()
 		ev.Progress.LastAction = action
-		t, err := o.transition(ctx, ev, made)
+		t, err := effect.transition(ctx, ev, made)
 		if err != nil {
 			return Decided{}, err
 		}
@@ -97,7 +115,7 @@ const recentDecisions = 1000
 // findDecision answers a decision on an event that is no longer stored. remembered may be nil.
 func (o *Operator) findDecision(ctx context.Context, id event.ID, remembered *event.Event, d event.Decision) (Decided, error) {
 	reviews, err := o.Client.Reviews(ctx, store.Query{Route: id.Route(), From: event.FirstSerial(id.Time()), Limit: recentDecisions})
-	i := slices.IndexFunc(reviews, func(r event.Review) bool { return r.EventID == id && d.Repeats(r.Decision) })
+	i := slices.IndexFunc(reviews, func(r event.Review) bool { return r.EventID == id && d.Repeats(r.Decision) && d.Action != event.Amend })
 	switch {
 	case i < 0 && remembered == nil:
 		return Decided{}, cmp.Or(err, store.ErrNotFound)
@@ -129,17 +147,4 @@ func (o *Operator) transition(ctx context.Context, ev *event.Event, d event.Deci
 	t := event.Decide(*ev, d)
 	t.Event.KeyHash = key
 	return t, err
-}
-
-// SetPaused holds or frees a route's attempts, or with a path only those to it, on every instance.
-func (o *Operator) SetPaused(ctx context.Context, name string, path event.Path, paused bool) error {
-	if o.Routes[name] == nil {
-		return ErrNoRoute
-	}
-	if err := o.Client.SetPaused(ctx, name, path, paused); err != nil {
-		return err
-	}
-	o.Client.Wake(name)
-	o.Client.Log.Info("a route was paused or resumed", zap.String("route", name), zap.Bool("one_path", path.Name != ""), zap.Bool("paused", paused))
-	return nil
 }

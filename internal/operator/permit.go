@@ -6,8 +6,11 @@ import (
 	"fmt"
 
 	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/access"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 var errSuperseded = fmt.Errorf("%w, and has run: if this one is different and should run too, replay it by its id with force", store.ErrKeyTaken)
@@ -19,6 +22,7 @@ const errUnderWay = RefusedError("the event is under way: wait for its attempt o
 var appliesTo = map[event.Action]string{
 	event.Discard: "a dead or held one can be discarded",
 	event.Approve: "a held one can be approved",
+	event.Amend:   "a dead, held or pending one can be amended",
 	event.Replay:  "a dead one can be replayed",
 }
 
@@ -27,6 +31,8 @@ var appliesTo = map[event.Action]string{
 func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
 	r, action := o.Routes[ev.ID.Route()], d.Action
 	switch {
+	case !o.Grant.ActsOn(ev.ID.Route()):
+		return access.ErrDenied
 	case ev.HalfMoved() && !force:
 		return RefusedError("the event is half moved from the file store: let the move finish, or if the file is gone use force")
 	case ev.State == event.Gathered:
@@ -43,6 +49,8 @@ func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
 		return nil
 	case ev.State == event.Running:
 		return RefusedError("the event is running: to end it, stop its execution in n8n")
+	case action == event.Amend && (ev.State == event.Delivering || ev.State == event.Triaging):
+		return errUnderWay
 	case !ev.State.Allows(action):
 		return RefusedError(fmt.Sprintf("the event is %s, and only %s", ev.State, appliesTo[action]))
 	case action == event.Discard:
@@ -51,6 +59,8 @@ func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
 		return RefusedError("the stored request is damaged, so it can't be sent, and can only be discarded")
 	case action == event.Approve:
 		return nil
+	case action == event.Amend:
+		return permitAmendment(r, ev, force)
 	case r.Reports && (!o.CanResume || ev.Progress.Run.Root == "" || ev.State == event.Delivered):
 		return RefusedError("an error report is replayed by resuming its failed execution, which needs one, and the n8n option")
 	case r.Reports && d.FromTop:
@@ -61,6 +71,17 @@ func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
 		return RefusedError("its last attempt may still be running, and its answer is listened for until the route's overtime is over: wait, or use force")
 	case ev.Superseded && !force:
 		return errSuperseded
+	}
+	return nil
+}
+
+// permitAmendment keeps a pending event from being sent anew while its run may go on. A dead letter's replay has its own checks.
+func permitAmendment(r *route.Route, ev *event.Event, force bool) error {
+	switch last := ev.LastAttempt(); {
+	case r.Reports:
+		return RefusedError("an error report has no request to amend")
+	case ev.State == event.Pending && ev.Progress.RoundAttempts > 0 && (last.Overdue || last.Outcome == retrypolicy.Running) && !force:
+		return RefusedError("its last attempt may still be running, and the amended request would run beside it: wait, or use force")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/hookguard/hookguard/internal/access"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/problem"
 	"github.com/hookguard/hookguard/internal/readable"
@@ -42,6 +43,9 @@ var elsewhere = &http.Transport{DisableKeepAlives: true, DisableCompression: tru
 
 // Resend sends an event's request to a URL, once, and changes nothing. The request keeps its path and its query, unless the URL has its own.
 func (o *Operator) Resend(ctx context.Context, ev *event.Event, to string) (Resent, error) {
+	if err := o.Grant.Permit(access.Everything); err != nil {
+		return Resent{}, err
+	}
 	target, err := url.Parse(to)
 	if err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "" || target.User != nil {
 		return Resent{}, problem.BadRequest("to: write a URL such as http://localhost:5678/webhook-test/orders, with no user or password")

@@ -30,6 +30,8 @@ type key struct {
 	shared  []byte
 	public  crypto.PublicKey
 	private crypto.Signer
+	// position is the secret's on the provider line, from 1.
+	position int
 }
 
 func (key) String() string { return "[key]" }

@@ -40,7 +40,7 @@ func TestGooglesKeysAreFetchedSeldomAndOutlastAnOutage(t *testing.T) {
 			"iss": "accounts.google.com", "aud": "hooks", "email": "push@example.com", "email_verified": true, "exp": now.Add(time.Hour).Unix(),
 		}).Serialize()
 		require.NoError(t, err)
-		_, err = p.Verify(Message{Header: http.Header{"Authorization": {"Bearer " + token}}}, now)
+		_, _, err = p.Verify(Message{Header: http.Header{"Authorization": {"Bearer " + token}}}, now)
 		return err
 	}
 	assert.ErrorAs(t, verify("a", 0), new(*NotReadyError))

@@ -59,7 +59,7 @@ type keyed struct {
 type keyring []keyed
 
 // add gives a secret to each method that can use it.
-func (r keyring) add(secret string) (err error) {
+func (r keyring) add(secret string, position int) (err error) {
 	reservation := func(k keyed) string {
 		only, _ := k.method.(reserved)
 		return only.prefix
@@ -77,6 +77,7 @@ func (r keyring) add(secret string) (err error) {
 		}
 		var k key
 		if k, err = r[i].parseKey(secret); err == nil {
+			k.position = position
 			r[i].keys, taken = append(r[i].keys, k), true
 		}
 	}

@@ -48,7 +48,7 @@ func signedSample(t testing.TB, p *Provider, at time.Time) Message {
 }
 
 func reasonOf(p *Provider, m Message, now time.Time) Reason {
-	_, err := p.Verify(m, now)
+	_, _, err := p.Verify(m, now)
 	return reasonFor(err)
 }
 
@@ -263,7 +263,7 @@ func FuzzVerify(f *testing.F) {
 			}
 			for _, m := range changed {
 				// Only an answer of hookguard's own keeps a request that has no error from the upstream.
-				if handshake, err := p.Verify(m, now); err == nil && !strings.Contains(text, oldSecret[:20]) {
+				if handshake, _, err := p.Verify(m, now); err == nil && !strings.Contains(text, oldSecret[:20]) {
 					require.True(t, handshake != nil && handshake.Reply != nil, p.Name)
 				}
 			}

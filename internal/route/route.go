@@ -79,6 +79,10 @@ type Route struct {
 	Expect []Expectation
 	// SignatureHeader is the provider's, which is among SecretFields, or "".
 	SignatureHeader string
+	// SecretTags stand for the provider's secrets, in order. One is too short to tell a right guess from many wrong ones.
+	SecretTags []string
+	// Identity lists the settings that tell a copy from a new event, or is "" if the route has none of its own.
+	Identity string
 	// KeepLast has a batch send only its newest member.
 	KeepLast bool
 	// BranchOf names the route that this one gets copies from, or is "".
@@ -196,6 +200,11 @@ func (r *Route) PrivateValues(ev *event.Event) redact.Private {
 	private.Data = append(private.Data, readable.Text(ev.Request.Header, ev.Body))
 	if !utf8.Valid(ev.Body) {
 		private.Data = append(private.Data, string(ev.Body)) // a binary format has its strings as they are
+	}
+	if ev.Original != nil {
+		// An error may still be about a run of the first request.
+		first := r.PrivateValues(ev.AsReceived())
+		private.Data, private.Secrets = append(private.Data, first.Data...), append(private.Secrets, first.Secrets...)
 	}
 	return private
 }

@@ -26,21 +26,21 @@ func (p *DecisionPage) fields() map[string]*string {
 
 // ParseDecisionPage is ParsePage for decisions.
 func ParseDecisionPage(query url.Values) (p DecisionPage, err error) {
-	if p.Limit, err = parseFields(query, p.fields()); err == nil {
+	if p.Limit, err = parsePageFields(query, p.fields()); err == nil {
 		_, err = p.selection()
 	}
 	return p, err
 }
 
 // Values returns what ParseDecisionPage reads.
-func (p DecisionPage) Values() url.Values { return valuesOf(p.fields(), p.Limit) }
+func (p DecisionPage) Values() url.Values { return pageValues(p.fields(), p.Limit) }
 
 func (p DecisionPage) selection() (selection, error) {
 	switch {
 	case p.Filter != Filter{Route: p.Route, Key: p.Key, Since: p.Since, Until: p.Until}:
 		return selection{}, problem.BadRequest("decisions are selected only by route, key, action, who, since and until")
-	case p.Action != "" && !slices.Contains(event.Actions, p.Action):
-		return selection{}, problem.BadRequest("action: %q is not one of %v", p.Action, event.Actions)
+	case p.Action != "" && !slices.Contains(event.Recorded, p.Action):
+		return selection{}, problem.BadRequest("action: %q is not one of %v", p.Action, event.Recorded)
 	}
 	return p.Page.selection()
 }
@@ -66,6 +66,9 @@ func (f *Finder) Decisions(ctx context.Context, p DecisionPage) (found []event.R
 		serial: func(r event.Review) string { return r.Serial },
 		read: func(ctx context.Context, q *store.Query) ([]event.Review, bool, error) {
 			page, err := f.Store.Reviews(ctx, *q)
+			for i := range page {
+				page[i].Route = q.Route
+			}
 			return page, len(page) < q.Limit, err
 		},
 	}

@@ -27,8 +27,7 @@ type Finder struct {
 	RouteNames func(context.Context) ([]string, error)
 	// Busy reports whether senders need the store.
 	Busy func(context.Context) bool
-
-	pace pace
+	Pace *Pace
 }
 
 // Found is one page of events, newest first. Those that have left the history are event.Event.Remembered.
@@ -48,7 +47,7 @@ func (f *Finder) Events(ctx context.Context, p Page) (found Found, _ error) {
 	}
 	var turn turn
 	if s.Text != "" {
-		turn = f.pace.begin(f.Busy(ctx))
+		turn = f.Pace.begin(f.Busy(ctx))
 	}
 	defer turn.end()
 	began, firstRead := time.Now(), time.Time{}
@@ -90,7 +89,7 @@ func (f *Finder) Events(ctx context.Context, p Page) (found Found, _ error) {
 
 func (f *Finder) routesOf(ctx context.Context, route string) ([]string, error) {
 	if route != "" {
-		return []string{route}, nil
+		return Filter{Route: route}.RouteNames(), nil
 	}
 	return f.RouteNames(ctx)
 }
@@ -162,7 +161,8 @@ func (f *Finder) contains(ctx context.Context, ev *event.Event, text string) (_ 
 			return false, nil
 		}
 	}
-	return err == nil && readable.Contains(ev.Request.Header, ev.Body, text), err
+	has := func(ev *event.Event) bool { return readable.Contains(ev.Request.Header, ev.Body, text) }
+	return err == nil && (has(ev) || ev.Original != nil && has(ev.AsReceived())), err
 }
 
 // meantKey takes off the spaces that came with a pasted key, unless some event's key has them.

@@ -22,8 +22,9 @@ const (
 	// DefaultLimit is the size of a page.
 	DefaultLimit = 100
 	// MaxLimit is the largest.
-	MaxLimit = 1000
-	maxText  = 1000
+	MaxLimit  = 1000
+	maxText   = 1000
+	maxRoutes = 200
 )
 
 // Backlog is a filter's state for the events that the upstream has yet to take.
@@ -34,6 +35,7 @@ var States = append(slices.Clip(event.States), Backlog)
 
 // Filter selects events. An empty field selects all.
 type Filter struct {
+	// Route may have several, with commas between.
 	Route string            `json:"route,omitzero"`
 	State event.State       `json:"state,omitzero"`
 	Cause retrypolicy.Cause `json:"cause,omitzero"`
@@ -77,43 +79,75 @@ func (p *Page) fields() map[string]*string {
 
 // ParsePage reads the parameters of a listing. With an error it still returns what was given, for a form to show.
 func ParsePage(query url.Values) (p Page, err error) {
-	if p.Limit, err = parseFields(query, p.fields()); err == nil {
+	if p.Limit, err = parsePageFields(query, p.fields()); err == nil {
 		_, err = p.selection()
 	}
 	return p, err
 }
 
 // Values returns what ParsePage reads.
-func (p Page) Values() url.Values { return valuesOf(p.fields(), p.Limit) }
+func (p Page) Values() url.Values { return pageValues(p.fields(), p.Limit) }
 
-func parseFields(query url.Values, fields map[string]*string) (limit int, err error) {
+// ParseFields reads a query whose parameters are all among the fields. Only route may be given twice.
+func ParseFields(query url.Values, fields map[string]*string) error {
 	for name, field := range fields {
 		*field = query.Get(name)
 	}
-	for name := range query {
-		if fields[name] == nil && name != "limit" {
-			return 0, problem.BadRequest("%q is not a filter: use %s or limit", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+	for name, values := range query {
+		switch {
+		case fields[name] == nil:
+			return problem.BadRequest("%q is not a filter: use %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+		case name == "route":
+			*fields[name] = strings.Join(values, ",")
+		case len(slices.Compact(slices.Clone(values))) > 1:
+			return problem.BadRequest("%s is given twice, and only route can be: keep one", name)
 		}
 	}
-	if value := query.Get("limit"); value != "" {
-		if limit, err = strconv.Atoi(value); err != nil || limit < 1 || limit > MaxLimit {
-			return 0, problem.BadRequest("limit: %q is not a number from 1 to %d", value, MaxLimit)
-		}
-	}
-	return limit, nil
+	return nil
 }
 
-func valuesOf(fields map[string]*string, limit int) url.Values {
+// ValuesOf returns what ParseFields reads.
+func ValuesOf(fields map[string]*string) url.Values {
 	values := url.Values{}
 	for name, field := range fields {
 		if *field != "" {
 			values.Set(name, *field)
 		}
 	}
+	return values
+}
+
+func parsePageFields(query url.Values, fields map[string]*string) (limit int, err error) {
+	var given string
+	fields["limit"] = &given
+	if err := ParseFields(query, fields); err != nil || given == "" {
+		return 0, err
+	}
+	if limit, err = strconv.Atoi(given); err != nil || limit < 1 || limit > MaxLimit {
+		return 0, problem.BadRequest("limit: %q is not a number from 1 to %d", given, MaxLimit)
+	}
+	return limit, nil
+}
+
+func pageValues(fields map[string]*string, limit int) url.Values {
+	values := ValuesOf(fields)
 	if limit > 0 {
 		values.Set("limit", strconv.Itoa(limit))
 	}
 	return values
+}
+
+// RouteNames returns the routes that the filter names, each once.
+func (f Filter) RouteNames() []string {
+	if f.Route == "" {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(strings.SplitSeq(f.Route, ",")))
+}
+
+// SelectsFinished reports whether the filter's state lets in events that can leave the history.
+func (f Filter) SelectsFinished() bool {
+	return slices.ContainsFunc(f.selectedStates(), event.State.Finished)
 }
 
 // ParsePath reads a path as people write it.
@@ -138,8 +172,10 @@ var errorGroup = regexp.MustCompile(`^[0-9a-f]{10}$`)
 
 func (f Filter) check() error {
 	switch {
-	case f.Route != "" && !event.ValidRoute(f.Route):
+	case slices.ContainsFunc(f.RouteNames(), func(name string) bool { return !event.ValidRoute(name) }):
 		return problem.BadRequest("route: %q is not a route's name", f.Route)
+	case len(f.RouteNames()) > maxRoutes:
+		return problem.BadRequest("route: it takes up to %d", maxRoutes)
 	case f.State != "" && !slices.Contains(States, f.State):
 		return problem.BadRequest("state: %q is not one of %v", f.State, States)
 	case f.Cause != "" && !slices.Contains(event.Causes, f.Cause):

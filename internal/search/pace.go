@@ -15,8 +15,8 @@ const (
 	maxRest  = time.Second
 )
 
-// pace gives all searches of bodies together a part of one core, which leaves the rest, and the store, to senders.
-type pace struct {
+// Pace gives all searches of bodies together a part of one core, which leaves the rest, and the store, to senders.
+type Pace struct {
 	mu sync.Mutex
 	// rested is when the work so far has had its rest.
 	rested time.Time
@@ -24,12 +24,12 @@ type pace struct {
 
 // turn is one search's use of a pace. The zero value never waits.
 type turn struct {
-	pace      *pace
+	pace      *Pace
 	restRatio time.Duration
 	since     time.Time
 }
 
-func (p *pace) begin(busy bool) turn {
+func (p *Pace) begin(busy bool) turn {
 	t := turn{pace: p, restRatio: 1, since: time.Now()}
 	if busy {
 		t.restRatio = busyRest

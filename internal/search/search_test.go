@@ -52,7 +52,7 @@ func (s *slowStore) List(ctx context.Context, q store.Query) ([]*event.Event, er
 }
 
 func finder(s store.Store) *Finder {
-	return &Finder{Store: s, Busy: func(context.Context) bool { return true }, RouteNames: func(context.Context) ([]string, error) { return []string{"other", "r"}, nil }}
+	return &Finder{Store: s, Pace: new(Pace), Busy: func(context.Context) bool { return true }, RouteNames: func(context.Context) ([]string, error) { return []string{"other", "r"}, nil }}
 }
 
 func TestATextSearchGoesInPartsAndRests(t *testing.T) {

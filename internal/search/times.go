@@ -57,6 +57,15 @@ func (p Page) bounds(now time.Time) (from, before string, _ error) {
 
 var days = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
 
+// ParseDuration also reads days, as in 7d.
+func ParseDuration(text string) (time.Duration, error) {
+	if m := days.FindStringSubmatch(text); m != nil {
+		n, _ := strconv.Atoi(m[1]) // the pattern has checked it
+		text = strconv.Itoa(24*n) + "h" + m[2]
+	}
+	return time.ParseDuration(text)
+}
+
 // parseTime reads "now", a duration before now such as 7d or 90m, a time in RFC 3339, or a date with or without a clock time, in UTC.
 func parseTime(name, given string, now time.Time) (time.Time, error) {
 	text := strings.TrimSpace(given)
@@ -66,11 +75,7 @@ func parseTime(name, given string, now time.Time) (time.Time, error) {
 	if strings.EqualFold(text, "now") {
 		return now, nil
 	}
-	if m := days.FindStringSubmatch(text); m != nil {
-		n, _ := strconv.Atoi(m[1]) // the pattern has checked it
-		text = strconv.Itoa(24*n) + "h" + m[2]
-	}
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+	if ago, err := ParseDuration(text); err == nil && ago >= 0 {
 		return now.Add(-ago), nil
 	}
 	if at, err := time.Parse(time.RFC3339, InZone(strings.TrimSuffix(text, " UTC"), time.UTC)); err == nil {

@@ -14,7 +14,9 @@ type Change struct {
 	Event *event.Event
 	// Expect is the token of the version that the change is based on.
 	Expect string
-	// Delay is the wait for the event's next task. With event.Never none is scheduled.
+	// From is that version's state, or "" if it stays. No store reads it.
+	From event.State
+	// Delay is the wait for the event's next task. With event.Never none is scheduled. A pending event may have been due since before now.
 	Delay time.Duration
 	Key   event.KeyAction
 	// Released means that the event may not hold its key. For any other, a damaged key passes for its own, or it could never be freed.
@@ -45,7 +47,7 @@ type Applied struct {
 func NewChange(t event.Transition, window time.Duration) Change {
 	next := *t.Event
 	next.Token = event.NewToken()
-	return Change{Event: &next, Expect: t.Event.Token, Delay: t.Delay, Key: t.Key, Released: t.Released, Window: window, NewRequest: t.NewRequest, illegal: t.Err}
+	return Change{Event: &next, Expect: t.Event.Token, From: t.From, Delay: t.Delay, Key: t.Key, Released: t.Released, Window: window, NewRequest: t.NewRequest, illegal: t.Err}
 }
 
 // Encoded is the stored form of what a Change writes.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
@@ -70,7 +71,13 @@ func (s Impatient) Swap(ctx context.Context, swap Swap) (string, error) {
 
 // Apply implements Store.
 func (s Impatient) Apply(ctx context.Context, l Limits, c Change) (Applied, error) {
-	return promptly(ctx, func(ctx context.Context) (Applied, error) { return s.Store.Apply(ctx, l, c) })
+	var carried int64
+	if c.NewRequest {
+		carried = c.Event.Size
+	}
+	ctx, cancel := context.WithTimeout(ctx, TimeoutFor(carried))
+	defer cancel()
+	return s.Store.Apply(ctx, l, c)
 }
 
 // SetPaused implements Store.
@@ -78,6 +85,13 @@ func (s Impatient) SetPaused(ctx context.Context, route string, path event.Path,
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	return s.Store.SetPaused(ctx, route, path, paused)
+}
+
+// SetPace implements Store.
+func (s Impatient) SetPace(ctx context.Context, route string, every time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	return s.Store.SetPace(ctx, route, every)
 }
 
 // Entries implements Archive. A page may have large replies.

@@ -25,6 +25,8 @@ type Swap struct {
 	// Claim marks a record that stands for a caller's key. Like a new event, it is refused by a full
 	// Redis and by a file that is being moved. Other records are not, because draining the backlog needs them.
 	Claim bool
+	// Cumulative marks a record that is only ever added to. During a move it goes on from the file's.
+	Cumulative bool
 }
 
 // Update changes a record that holds JSON, starting over if another writer got

@@ -71,6 +71,8 @@ type Store interface {
 	Apply(ctx context.Context, l Limits, c Change) (Applied, error)
 	// SetPaused holds or frees a route's attempts, or with a path only those to it.
 	SetPaused(ctx context.Context, route string, path event.Path, paused bool) error
+	// SetPace sets a least time between the starts of a route's attempts, beside Limits.StartEvery. 0 takes it away.
+	SetPace(ctx context.Context, route string, every time.Duration) error
 
 	// Holder returns nil if the key is free.
 	Holder(ctx context.Context, route string, key idempotency.Digest) (*event.Holder, error)
@@ -178,6 +180,8 @@ type Stats struct {
 	// Oldest is the serial of the undelivered event that arrived first, or "".
 	Oldest string
 	Paused bool
+	// Pace is as SetPace left it, to the microsecond.
+	Pace time.Duration
 	// BreakerOpen is also set if some path's breaker is open, and that of every path that has had a delivery.
 	BreakerOpen bool
 	// InLine counts the events in the lines of all groups, Behind the pending ones that wait for an
@@ -195,6 +199,18 @@ func (s Stats) Undelivered() (events int64) {
 	for state, n := range s.States {
 		if state.Undelivered() {
 			events += n
+		}
+	}
+	return events
+}
+
+// Backlog counts the events that are on their way to the upstream: not those that wait for a person, for
+// a paused path, or in a line that stands still, nor those that are running.
+func (s Stats) Backlog() int64 {
+	events := s.States[event.Pending] - s.Behind + min(s.Behind, s.Busy) + s.States[event.Delivering] + s.States[event.Triaging]
+	for _, p := range s.Paths {
+		if p.Paused {
+			events -= p.Parked
 		}
 	}
 	return events

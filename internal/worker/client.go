@@ -18,6 +18,8 @@ type Client struct {
 	store.Store
 	Log     *zap.Logger
 	Metrics *metrics.Set
+	// Committed, if set, is told of each change that Commit has stored.
+	Committed func(store.Change, store.Applied)
 
 	queues *Queues
 	failed atomic.Bool
@@ -93,6 +95,9 @@ func (c *Client) Commit(r *route.Route, change store.Change, stalled func()) (ap
 			return err
 		})
 	})
+	if err == nil && c.Committed != nil {
+		c.Committed(change, applied)
+	}
 	if applied.Scheduled || change.Delay != event.Never {
 		c.Wake(r.Name)
 	}

@@ -62,6 +62,15 @@ func (s *Store) SetPaused(ctx context.Context, name string, path event.Path, pau
 	return err
 }
 
+// SetPace implements store.Store.
+func (s *Store) SetPace(ctx context.Context, name string, every time.Duration) error {
+	_, err := update(ctx, s, func(t *txn) (bool, error) {
+		t.route(name).meta.Pace, t.dirty = every.Truncate(time.Microsecond), true
+		return true, nil
+	})
+	return err
+}
+
 // batcher gathers the work for one Lease.
 type batcher struct {
 	pace

@@ -26,12 +26,14 @@ func (p pace) freeWorkers() int {
 	return room - int(p.meta.States[event.Delivering])
 }
 
+func (p pace) startEvery() time.Duration { return max(p.limits.StartEvery, p.meta.Pace) }
+
 // nextStart counts from the last start, so that a changed rate applies at once.
 func (p pace) nextStart() time.Time {
-	if p.limits.StartEvery == 0 {
+	if p.startEvery() == 0 {
 		return time.Time{}
 	}
-	return p.meta.LastStart.Add(p.limits.StartEvery)
+	return p.meta.LastStart.Add(p.startEvery())
 }
 
 // nextAttemptAt is when the rate and the breaker allow the next attempt.
@@ -102,7 +104,7 @@ func (p pace) receive(rec *record, start bool) store.Admitted {
 	admitted := p.prospects(false)
 	admitted.Blocked = admitted.Blocked || l.Paused || p.laneOpen(l) && (l.Parked > 0 || p.laneWait(l) > 0)
 	if oldest, ok := p.timeline(parkedLine(l.path)).earliest(); ok {
-		admitted.Queue = max(admitted.Queue, p.txn.now.Sub(oldest.at), time.Duration(l.Parked)*p.limits.StartEvery)
+		admitted.Queue = max(admitted.Queue, p.txn.now.Sub(oldest.at), time.Duration(l.Parked)*p.startEvery())
 	}
 	return admitted
 }
@@ -116,8 +118,8 @@ func (p pace) prospects(start bool) store.Admitted {
 		return store.Admitted{Started: true}
 	}
 	queue := max(0, p.nextStart().Sub(now))
-	if behind && p.limits.StartEvery > 0 {
-		queue += time.Duration(m.States[event.Pending]-p.due().countAfter(now, store.MaxBackingOff)) * p.limits.StartEvery
+	if behind && p.startEvery() > 0 {
+		queue += time.Duration(m.States[event.Pending]-p.due().countAfter(now, store.MaxBackingOff)) * p.startEvery()
 	}
 	if behind {
 		queue = max(queue, now.Sub(oldest.at))

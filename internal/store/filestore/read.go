@@ -115,7 +115,7 @@ func (s *Store) Stats(ctx context.Context, name string) (store.Stats, error) {
 		if oldest, ok := r.due().earliest(); ok {
 			stats.OldestDue = max(0, t.now.Sub(oldest.at))
 		}
-		stats.InLine, stats.Behind, stats.Gathering = m.InLine, m.Behind, m.Gathering
+		stats.InLine, stats.Behind, stats.Gathering, stats.Pace = m.InLine, m.Behind, m.Gathering, m.Pace
 		for state, count := range m.States {
 			if count > 0 && state.Undelivered() {
 				first, _ := t.first(r.inState(state))

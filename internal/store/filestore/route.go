@@ -39,6 +39,7 @@ type meta struct {
 	Breaker       retrypolicy.BreakerState    `json:"breaker"`
 	Probe         string                      `json:"probe,omitzero"`
 	Paused        bool                        `json:"paused,omitzero"`
+	Pace          time.Duration               `json:"pace,omitzero"`
 	InLine        int64                       `json:"in_line,omitzero"`
 	Behind        int64                       `json:"behind,omitzero"`
 	Gathering     int64                       `json:"gathering,omitzero"`

@@ -130,6 +130,12 @@ func (s *Store) Swap(ctx context.Context, swap store.Swap) (string, error) {
 			return stored, err
 		}
 	}
+	if swap.Cumulative && swap.Old == "" && !s.wiped.Load() {
+		// The move keeps what it finds in the new store. A file that can't be read must not stop the counting.
+		if inFile, _ := s.from.Load(ctx, swap.Key); inFile != "" {
+			swap.New = inFile
+		}
+	}
 	if err := s.mayClaim(); swap.Claim && err != nil {
 		return "", err
 	}

@@ -66,8 +66,8 @@ func (s *Store) Get(ctx context.Context, id event.ID) (*event.Event, error) {
 	}
 	e := found.event(id.Route())
 	if found.BodyApart && e.Damage&event.DamagedBody != 0 {
-		// It may have been erased between the two reads.
-		if _, events, err = getScript.read(ctx, s, id.Route(), getArgs{Serial: id.Serial()}); err != nil || foundEvents.decode(events.list(0)).Size != found.Size {
+		// It may have been erased or amended between the two reads.
+		if _, events, err = getScript.read(ctx, s, id.Route(), getArgs{Serial: id.Serial()}); err != nil || foundEvents.decode(events.list(0)).Token != found.Token {
 			return s.Get(ctx, id)
 		}
 	}
@@ -130,7 +130,7 @@ func (s *Store) Reviews(ctx context.Context, q store.Query) (reviews []event.Rev
 type statsResult struct {
 	Busy, Bytes, ReplyBytes   int64
 	InLine, Behind, Gathering int64
-	OldestDue                 time.Duration
+	OldestDue, Pace           time.Duration
 	Paused, BreakerOpen       bool
 	Oldest                    string
 }
@@ -146,7 +146,7 @@ func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
 	stats := store.Stats{
 		States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{},
 		Busy: r.Busy, Bytes: r.Bytes, ReplyBytes: r.ReplyBytes, OldestDue: r.OldestDue, Paused: r.Paused, BreakerOpen: r.BreakerOpen,
-		InLine: r.InLine, Behind: r.Behind, Gathering: r.Gathering, Oldest: r.Oldest,
+		InLine: r.InLine, Behind: r.Behind, Gathering: r.Gathering, Oldest: r.Oldest, Pace: r.Pace,
 	}
 	indexes, paths, sizes := lists.list(0), lists.list(1), map[string]int64{}
 	for i := range paths {

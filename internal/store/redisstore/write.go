@@ -142,3 +142,13 @@ func (s *Store) SetPaused(ctx context.Context, route string, path event.Path, pa
 	_, _, err := pauseScript.change(ctx, s, route, pauseArgs{Path: path.Digest, Name: path.Name, Paused: paused})
 	return err
 }
+
+type paceArgs struct{ Every time.Duration }
+
+var paceScript = newScript[paceArgs, none]("set_pace")
+
+// SetPace implements store.Store.
+func (s *Store) SetPace(ctx context.Context, route string, every time.Duration) error {
+	_, _, err := paceScript.change(ctx, s, route, paceArgs{Every: every})
+	return err
+}

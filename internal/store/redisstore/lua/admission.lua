@@ -66,10 +66,10 @@ end
 local function estimate(behind)
   local queue = math.max(0, next_start() - now)
   if not behind then return queue end
-  if limits.start_every > 0 then
+  if start_every > 0 then
     flush()
     local backing_off = math.min(redis.call('ZCOUNT', due, '(' .. stamp(now), '+inf'), MAX_BACKING_OFF)
-    queue = queue + (redis.call('ZCARD', due) - backing_off) * limits.start_every
+    queue = queue + (redis.call('ZCARD', due) - backing_off) * start_every
   end
   return math.max(now - oldest, queue)
 end
@@ -94,7 +94,7 @@ local function schedule(a)
   local parked = oldest_parked(lane)
   prospects.blocked = prospects.blocked or lane.paused or breaker_open(lane) and (parked or lane_ready_at(lane) > now)
   if parked then
-    local rated = limits.start_every > 0 and redis.call('ZCARD', base .. parked_set(a.path)) * limits.start_every or 0
+    local rated = start_every > 0 and redis.call('ZCARD', base .. parked_set(a.path)) * start_every or 0
     prospects.queue = math.max(prospects.queue, now - parked, rated)
   end
   park(a.serial, a, lane)

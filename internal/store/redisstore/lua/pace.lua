@@ -1,5 +1,6 @@
 -- For the scripts that start attempts: when the route, and each of its paths, may have one.
 local in_flight, busy, known_paths -- read when first needed
+local start_every = math.max(limits.start_every, tonumber(stored[7]) or 0)
 
 local function free_workers()
   in_flight = in_flight or redis.call('ZCARD', leases)
@@ -13,7 +14,7 @@ local function breaker_open(breaker) return limits.threshold > 0 and breaker.pro
 local function probing(breaker) return breaker_open(breaker) and (breaker.probe_started or redis.call('ZSCORE', leases, breaker.probe)) end
 
 -- Counts from the last start, so that a changed rate applies at once.
-local function next_start() return limits.start_every > 0 and meta.last_start + limits.start_every or 0 end
+local function next_start() return start_every > 0 and meta.last_start + start_every or 0 end
 
 -- Follows store.WithinShare.
 local function within(own, free, factor) return own == 0 or free > 1 and own < factor * free end

@@ -143,7 +143,7 @@ local function start_all(wanted, start)
   local function next_attempt_at() return math.max(next_start(), breaker_open(meta) and meta.probe_at or 0) end
   while wanted > 0 and has_room() and next_attempt_at() <= now do
     local e
-    if breaker_open(meta) then e = route_probe() else e = longest_due(limits.start_every > 0 and 1 or wanted) end
+    if breaker_open(meta) then e = route_probe() else e = longest_due(start_every > 0 and 1 or wanted) end
     if not e then break end
     dequeue(e)
     for _, breaker in ipairs{meta, lane_of(e.path)} do

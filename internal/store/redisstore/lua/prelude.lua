@@ -2,7 +2,7 @@
 local base = string.sub(KEYS[1], 1, -5)
 local due, leases = base .. 'due', base .. 'leases'
 
-local stored = redis.call('HMGET', KEYS[1], 'format', 'counters', 'paused', 'reply_bytes', 'failed_indexed', 'flow')
+local stored = redis.call('HMGET', KEYS[1], 'format', 'counters', 'paused', 'reply_bytes', 'failed_indexed', 'flow', 'pace')
 if (tonumber(stored[1]) or 0) > FORMAT then return {'newer', tonumber(stored[1])} end
 
 -- If the counters are damaged, events.lua counts again.

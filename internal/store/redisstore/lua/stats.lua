@@ -17,7 +17,7 @@ for state, kind in pairs(STATES) do
   if first and (not arrived_first or precedes(first, arrived_first)) then arrived_first = first end
 end
 local answer = ok{
-  oldest = arrived_first,
+  oldest = arrived_first, pace = tonumber(stored[7]),
   bytes = meta.bytes, reply_bytes = reply_bytes, oldest_due = math.max(0, now - oldest), busy = size('busy'), paused = paused,
   breaker_open = meta.probe_at > 0 or open > 0 and known_open == redis.call('SCARD', base .. 'paths'),
   in_line = in_line, behind = math.min(flow.behind, in_line), gathering = math.min(flow.gathering, in_line),
