@@ -81,6 +81,12 @@ func TestABadAlertNamesItsLineAndNoSecret(t *testing.T) {
 	}
 }
 
+func TestABadAccessLineIsRefused(t *testing.T) {
+	for _, line := range []string{"access", "access ann", "access ann edit", "access ann act a/b", `access ann act ""`} {
+		assert.Regexp(t, "access.*Caddyfile:3", validate(":8080 {\nhookguard_console {\n"+line+"\n}\n}"), line)
+	}
+}
+
 func TestABadAlertInJSONIsRefused(t *testing.T) {
 	for config, want := range map[string]string{
 		`null`:                `needs a type`,

@@ -103,6 +103,9 @@ func (t *target) Probes() (cli.Transport, error) {
 // Checked implements cli.Target.
 func (t *target) Checked() (cli.Transport, error) {
 	if !t.offline() {
+		if t.config != "" {
+			fmt.Fprintf(os.Stderr, "With --address this checks the running Caddy, and not %s.\n", t.config)
+		}
 		return t.Running()
 	}
 	app, err := t.provision()

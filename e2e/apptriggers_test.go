@@ -248,6 +248,12 @@ func testStripeTrigger(r *recipe) {
 	r.cli("resume", r.name)
 	r.await("under-the-old-secret", "delivered")
 	r.n8n.awaitSucceeded(r.t, r.workflow, 4)
+
+	r.holdLate("amended")
+	require.True(r.t, r.c.Admin(http.MethodPost, "/hookguard/events/"+r.await("amended", "pending").ID+"/amend", `{"body":"{\"type\":\"invoice.paid\",\"total\":1}"}`).OK())
+	r.cli("resume", r.name)
+	r.await("amended", "delivered")
+	r.n8n.awaitSucceeded(r.t, r.workflow, 5)
 }
 
 func testSlackTrigger(r *recipe) {

@@ -24,7 +24,7 @@ type Changes struct {
 	Path       *string `json:"path,omitzero"`
 	Body       *string `json:"body,omitzero"`
 	BodyBase64 []byte  `json:"body_base64,omitzero"`
-	// SpareBegun leaves alone a pending event whose run would be resumed.
+	// SpareBegun leaves alone a pending event whose run would be resumed, and in bulk work such a dead letter too.
 	SpareBegun bool `json:"spare_begun,omitzero"`
 }
 
@@ -94,9 +94,9 @@ func (c Changes) None() bool {
 // amending is an amendment with its decision.
 type amending struct {
 	operator.Amendment
-	desk              *engine.Desk
-	decision          event.Decision
-	force, spareBegun bool
+	desk                      *engine.Desk
+	decision                  event.Decision
+	force, spareBegun, inBulk bool
 }
 
 // check says what the amendment would do to an event that has its body.
@@ -109,7 +109,7 @@ func (a amending) check(ev *event.Event) (one BulkResult, _ error) {
 	}
 	one.Starts = map[event.Start]int{event.StartTop: 1}
 	if a.desk.Runs.Plan(a.desk.Routes[ev.ID.Route()], ev).Starts != event.StartTop {
-		if one.Begun = 1; a.spareBegun && ev.State == event.Pending {
+		if one.Begun = 1; a.spareBegun && (a.inBulk || ev.State == event.Pending) {
 			return one, errBegun
 		}
 	}
@@ -192,7 +192,7 @@ func (a api) amend(w http.ResponseWriter, r *http.Request) error {
 
 // prepareAmendment lets a dry run go without changes, to count the events that could take some.
 func (w *bulkWork) prepareAmendment(ctx context.Context) (err error) {
-	w.amending = amending{desk: w.desk, decision: w.decision, force: w.Force, spareBegun: w.Changes.SpareBegun}
+	w.amending = amending{desk: w.desk, decision: w.decision, force: w.Force, spareBegun: w.Changes.SpareBegun, inBulk: true}
 	if w.DryRun && w.Changes.None() {
 		return nil
 	}
@@ -214,7 +214,7 @@ func (w *bulkWork) checkOnePath(ctx context.Context) error {
 		found, err := w.desk.Finder.Events(ctx, page)
 		for _, ev := range slices.DeleteFunc(found.Events, w.isUnseen) {
 			if first = cmp.Or(first, ev); ev.Path != first.Path && !ev.Damage.Unsendable() {
-				return problem.BadRequest("the events have several paths, and all would get the new one: select one by the filter path, which for an amendment goes in the query")
+				return problem.BadRequest("the events have several paths, and all would get the new one: select one with --path, or in the API with path in the query")
 			}
 		}
 		if page.Cursor = found.Next; err != nil || found.Next == "" {

@@ -89,7 +89,7 @@ func (s Shared) Of(ctx context.Context, r monitor.RouteStats) (c Circumstances) 
 		c.DrainRate = 1 / r.Pace.Seconds()
 	}
 	quiet := r.States[event.Delivering]+r.Busy == 0
-	c.Settled = !r.Configured || quiet && (r.Paused || r.Backlog() == 0 && !c.Draining)
+	c.Settled = !r.Configured || quiet && (r.Paused || !r.HasBacklog() && !c.Draining)
 	c.Secrets, _ = s.desk.Monitor.Meter().Secrets(ctx, r.Name)
 	c.InstancesDiffer = s.Instances.Difference(r.Name)
 	return c

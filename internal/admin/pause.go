@@ -104,7 +104,7 @@ func ParseRate(text string) (*float64, error) {
 }
 
 func (r PauseRequest) order(paused bool) (o pause.Order, err error) {
-	o = pause.Order{Routes: slices.Compact(slices.Sorted(slices.Values(r.Routes))), Note: r.Note, Watch: r.All}
+	o = pause.Order{Routes: slices.Compact(slices.Sorted(slices.Values(r.Routes))), Note: r.Note, All: r.All}
 	o.Who, err = checkRemark(r.Who, r.Note)
 	if r.Path != nil && err == nil {
 		o.Path, err = search.ParsePath(*r.Path)

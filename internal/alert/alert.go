@@ -17,6 +17,8 @@ type Alert struct {
 	Path     string `json:"path,omitzero"`
 	Workflow string `json:"workflow,omitzero"`
 	Cause    string `json:"cause"`
+	// AnyPath leaves Path out of the kind, where senders can make paths without number.
+	AnyPath bool `json:"-"`
 
 	// Title says what failed, or which condition holds.
 	Title string `json:"title"`

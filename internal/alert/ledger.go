@@ -70,6 +70,9 @@ func shortHash(texts ...string) string {
 }
 
 func (a Alert) kind() string {
+	if a.AnyPath {
+		a.Path = ""
+	}
 	if a.Condition {
 		return shortHash("condition", a.Route, a.Workflow+a.Path, a.Cause)
 	}

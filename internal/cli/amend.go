@@ -65,7 +65,7 @@ func amendCommand(target Target) *cobra.Command {
 	flags.StringArrayVar(&given.removed, "remove-header", nil, "Remove the header of this name")
 	flags.StringVar(&given.path, "new-path", "", "Send them to this path")
 	flags.StringVar(&given.bodyFile, "body", "", "Replace the body with this file, or with - with the standard input")
-	flags.BoolVar(&given.fromTop, "from-top", false, "Also amend pending events whose workflows have begun, and would be resumed")
+	flags.BoolVar(&given.fromTop, "from-top", false, "Also amend events whose workflows have begun, and would be resumed")
 	flags.BoolVar(&bulk.Force, "force", false, "Also amend pending events whose last attempts may still be running")
 	onlyOnce(cmd, "new-path", "body")
 	return cmd

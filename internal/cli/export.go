@@ -48,14 +48,20 @@ func exportCommand(target Target) *cobra.Command {
 
 // exportEvents asks for its warnings last, so that they cover what has left the history meanwhile.
 func exportEvents(cmd *cobra.Command, api Transport, filter search.Filter, out *json.Encoder) error {
+	if cmd.Flags().Changed("route") && filter.Route == "" {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Warning: --route is empty, so this has the events of all routes.")
+	}
 	if err := writeEvents(api, filter, out); err != nil {
 		return err
 	}
 	gaps, err := call[admin.HistoryGaps](api, http.MethodGet, "/history?"+search.Page{Filter: filter}.Values().Encode(), none{})
+	if err != nil {
+		gaps.Warnings = []string{"what has left the history is not included, and Caddy can't tell whether anything has: " + err.Error()}
+	}
 	for _, warning := range gaps.Warnings {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", warning)
 	}
-	return err
+	return nil
 }
 
 func writeEvents(api Transport, filter search.Filter, out *json.Encoder) error {

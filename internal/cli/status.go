@@ -41,7 +41,7 @@ func statusCommand(target Target) *cobra.Command {
 			case err != nil:
 				return err
 			case len(busy) > 0:
-				return fmt.Errorf("%w: after %s, still at work: %s", errUnwell, timeout, strings.Join(busy, ", "))
+				return fmt.Errorf("%w: after %s, still at work: %s. For what is left, run: caddy hookguard events --state backlog", errUnwell, timeout, strings.Join(busy, ", "))
 			case check && (list.StoreFailing || list.N8nTrouble != "" || slices.ContainsFunc(list.Routes, isUnwell)):
 				return errUnwell
 			}

@@ -129,9 +129,9 @@ func (n *Notifier) alertFor(r *route.Route, ev *event.Event) alert.Alert {
 		a.Hint = "Its workflow may still be running, and each attempt may have run. " + a.Hint + " If the workflow needs this long, set the route's timeout above that."
 	}
 	if last := ev.LastAttempt(); ev.Cause == retrypolicy.CauseRejected && (last.Status == http.StatusUnauthorized || last.Status == http.StatusForbidden) {
-		a.Path = ev.PathName()
+		a.Path, a.AnyPath = ev.PathName(), true
 		a.Hint = "The webhook at this path refuses the event's credentials, and would refuse a replay. If its secret has changed, give the stored events the new one, " +
-			"then replay them: caddy hookguard amend --route " + r.Name + " --path <path> --header '<name>: <secret>'"
+			"then replay them: caddy hookguard amend --route " + r.Name + " --path <path> --header '<name>: <secret>' (if header_up sets it, correct that instead)"
 	}
 	if n := len(p.Links.Members); n > 0 {
 		a.Hint = strings.TrimSpace(fmt.Sprintf("It is a batch of %s. %s", countOf(n, "event", "events"), a.Hint))

@@ -219,7 +219,7 @@ func (e *Engine) Stop() {
 // While a store is down that lasts, since a result that is dropped means an attempt that is repeated.
 func (e *Engine) Close() error {
 	e.group.Wait()
-	e.FlushTotals()
+	e.Monitor.Flush()
 	e.doneWithFile()
 	return e.release()
 }
@@ -248,7 +248,7 @@ func (e *Engine) Drain(since time.Time) bool {
 // SignOff stores the last counts of a process that exits, and takes it off the list of instances.
 func (e *Engine) SignOff() {
 	var both sync.WaitGroup
-	both.Go(e.FlushTotals)
+	both.Go(e.Monitor.Flush)
 	_ = e.Monitor.Client.Call("", e.Monitor.Roster.Leave) // or else its entry expires
 	both.Wait()
 }

@@ -116,6 +116,7 @@ func newBatch(r *route.Route, members []*event.Event, body []byte) *event.Event 
 		header.Del(delivery.HeaderPart)
 		// With no sender, nothing vouches for the new body with a fresh signature.
 		envelope.Request.Header, envelope.Sender, envelope.ReceivedAt = header, idempotency.Digest{}, now
+		envelope.Original = nil
 	}
 	return event.NewBatch(event.NewID(r.Name, now), envelope, body, members, now)
 }

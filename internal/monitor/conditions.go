@@ -190,7 +190,7 @@ func (m *Monitor) findings(r RouteStats, recent Traffic) (all []finding) {
 			fmt.Sprintf("%d of %d requests in the last %d minutes: %s", refused, requests, recentMinutes, recent.adviceOnRefusals())},
 		{difference != "", "instances_differ", "instances identify its events differently",
 			redact.Cut(difference, 300) + ". A copy that reaches the other one runs again. Give all the same configuration."},
-		{r.Configured && m.plan.Unplanned(r.Name, r.OldestDue) > limits.BacklogAge, "backlog_age", "the backlog is old",
+		{r.Configured && m.plan.Unplanned(r.Name, r.Stats) > limits.BacklogAge, "backlog_age", "the backlog is old",
 			fmt.Sprintf("An event has waited %s for its attempt. Check for a pause, an open breaker or too low a concurrency or max_running.", r.OldestDue.Round(time.Second))},
 		{r.Stuck != "", causeStuck, "a run is stuck",
 			fmt.Sprintf("Event %s has been running for over %s. Check n8n and its workers. To end it, stop the execution that the event names.", r.Stuck, m.Routes.OrDefault(r.Name).StuckAfter)},

@@ -139,6 +139,16 @@ func (m *Monitor) FlushTotals() {
 	_ = m.Client.Call("", func(ctx context.Context) error { return m.Memory.Totals.Flush(ctx, m.Client) })
 }
 
+// Flush writes all that only this process knows, for a configuration that ends.
+func (m *Monitor) Flush() {
+	var writes sync.WaitGroup
+	writes.Go(m.FlushTotals)
+	for _, r := range m.Routes {
+		writes.Go(func() { m.Meter().shareMatches(r) })
+	}
+	writes.Wait()
+}
+
 // readRoutes goes on past every failure, since in a Cluster each call may go to another shard.
 func (m *Monitor) readRoutes() (s survey, complete bool) {
 	var registering sync.WaitGroup

@@ -17,8 +17,17 @@ func (o *Operator) Amend(ctx context.Context, id event.ID, a Amendment, d event.
 	d.Changed = a.names()
 	return o.decide(ctx, id, d, force, effect{
 		done: func(ev *event.Event) bool { return o.Has(ev, a) },
-		transition: func(_ context.Context, ev *event.Event, d event.Decision) (event.Transition, error) {
-			return o.amended(ev, a, d)
+		transition: func(ctx context.Context, ev *event.Event, d event.Decision) (event.Transition, error) {
+			t, err := o.amended(ev, a, d)
+			if err != nil || !ev.ReleasedKey() || ev.Superseded {
+				return t, err
+			}
+			// Otherwise the sender's next try would take the key, fail as the first did, and stand in the way of the replay.
+			holder, err := o.Client.Holder(ctx, id.Route(), ev.KeyHash)
+			if holder == nil {
+				t.Key = event.ClaimKey
+			}
+			return t, err
 		},
 	})
 }

@@ -60,7 +60,7 @@ func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
 	case action == event.Approve:
 		return nil
 	case action == event.Amend:
-		return permitAmendment(r, ev, force)
+		return o.permitAmendment(r, ev, force)
 	case r.Reports && (!o.CanResume || ev.Progress.Run.Root == "" || ev.State == event.Delivered):
 		return RefusedError("an error report is replayed by resuming its failed execution, which needs one, and the n8n option")
 	case r.Reports && d.FromTop:
@@ -76,11 +76,15 @@ func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
 }
 
 // permitAmendment keeps a pending event from being sent anew while its run may go on. A dead letter's replay has its own checks.
-func permitAmendment(r *route.Route, ev *event.Event, force bool) error {
-	switch last := ev.LastAttempt(); {
+func (o *Operator) permitAmendment(r *route.Route, ev *event.Event, force bool) error {
+	p, last := &ev.Progress, ev.LastAttempt()
+	lastRun, _ := ev.LastRun()
+	// With n8n's API, the next attempt would have looked for that run, and sent nothing while it goes on.
+	endUnseen := o.CanResume && !r.NoResume && p.PossibleRuns > p.Run.AbandonedRuns && lastRun.Status == 0 && p.Run.End == ""
+	switch {
 	case r.Reports:
 		return RefusedError("an error report has no request to amend")
-	case ev.State == event.Pending && ev.Progress.RoundAttempts > 0 && (last.Overdue || last.Outcome == retrypolicy.Running) && !force:
+	case ev.State == event.Pending && !force && (endUnseen || p.RoundAttempts > 0 && (last.Overdue || last.Outcome == retrypolicy.Running)):
 		return RefusedError("its last attempt may still be running, and the amended request would run beside it: wait, or use force")
 	}
 	return nil

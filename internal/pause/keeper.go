@@ -44,7 +44,33 @@ func (k Keeper) Advance(ctx context.Context, stats map[string]store.Stats) (Plan
 			k.Client.Wake(name)
 		}
 	}
+	if err := k.reassert(ctx, p, stats); err != nil {
+		return p, err
+	}
 	return k.endHolds(ctx, p)
+}
+
+// youngHold is how long a pause is guarded against the late end of an earlier one. Not for good, since earlier releases resume without the plan.
+const youngHold = 5 * time.Minute
+
+// reassert puts back a pause that an instance has undone, and has died before it saw that.
+func (k Keeper) reassert(ctx context.Context, p Plan, stats map[string]store.Stats) error {
+	for _, h := range p.Holds {
+		for _, name := range h.Routes {
+			s, known := stats[name]
+			paused := s.Paused
+			if h.Path.Name != "" {
+				paused = slices.ContainsFunc(s.Paths, func(path store.PathStats) bool { return path.Paused && path.Digest == h.Path.Digest })
+			}
+			if !known || paused || h.Lifting || h.expired() || time.Since(h.Since) > youngHold {
+				continue
+			}
+			if err := k.tell(ctx, name, h.Path, true); !store.Answered(err) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (k Keeper) endHolds(ctx context.Context, p Plan) (_ Plan, err error) {
@@ -114,13 +140,13 @@ func (k Keeper) shrink(ctx context.Context, p Plan, d Drain, stats map[string]st
 
 // backlogGone also holds for a route that always has some event under way, once none is late and none is left from before.
 func (k Keeper) backlogGone(ctx context.Context, route string, s store.Stats, resumed time.Time) (bool, error) {
-	if s.Backlog() > 0 && s.OldestDue > 0 {
+	if s.OldestUnpaused > 0 {
 		return false, nil
 	}
-	if s.Backlog() == 0 {
+	if !s.HasBacklog() {
 		// The figures may be from just before the resume.
 		now, err := k.Client.Stats(ctx, route)
-		return now.Backlog() == 0, err
+		return !now.HasBacklog(), err
 	}
 	left, err := k.Client.List(ctx, store.Query{
 		Route: route, AnyOf: []event.State{event.Pending, event.Delivering, event.Triaging}, Before: event.FirstSerial(resumed.Add(time.Millisecond)), Limit: 1,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
 )
 
 // Plan is what all instances know of pauses and drains.
@@ -29,12 +30,15 @@ type Hold struct {
 	ID     string   `json:"id"`
 	Routes []string `json:"routes"`
 	// Path is zero for whole routes.
-	Path event.Path `json:"path,omitzero"`
-	Who  string     `json:"who,omitzero"`
-	Note string     `json:"note,omitzero"`
+	Path  event.Path `json:"path,omitzero"`
+	Who   string     `json:"who,omitzero"`
+	Note  string     `json:"note,omitzero"`
+	Since time.Time  `json:"since,omitzero"`
 	// Until is zero for a pause until further notice. Rate is for the drain after it.
 	Until time.Time `json:"until,omitzero"`
 	Rate  float64   `json:"rate,omitzero"`
+	// General marks a pause of all routes, which no one team can change.
+	General bool `json:"general,omitzero"`
 	// Lifting is set from when the pause is over until the store has heard of that, which any instance may see to.
 	Lifting bool `json:"lifting,omitzero"`
 }
@@ -83,8 +87,17 @@ func (p Plan) paceOf(route string) time.Duration {
 }
 
 // Unplanned returns how much of the wait of a route's longest due event no person has asked for.
-func (p Plan) Unplanned(route string, waited time.Duration) time.Duration {
-	if slices.ContainsFunc(p.Holds, func(h Hold) bool { return h.timed() && slices.Contains(h.Routes, route) }) {
+func (p Plan) Unplanned(route string, s store.Stats) time.Duration {
+	isTimed := func(path event.Path) bool {
+		return slices.ContainsFunc(p.Holds, func(h Hold) bool {
+			return h.timed() && h.Path.Digest == path.Digest && slices.Contains(h.Routes, route)
+		})
+	}
+	waited := s.OldestUnpaused
+	if slices.ContainsFunc(s.Paths, func(path store.PathStats) bool { return path.Paused && !isTimed(path.Path) }) {
+		waited = s.OldestDue
+	}
+	if isTimed(event.Path{}) {
 		return 0
 	}
 	if d, _ := p.DrainOf(route); d.Rate > 0 && waited >= time.Since(d.Since) {
@@ -143,9 +156,15 @@ func (p *Plan) lift(h Hold, watch bool) {
 		}
 	}
 	h.Lifting = true
-	if p.hold(h); watch {
-		p.dropDrains(h.Routes)
-		p.Drains = append(p.Drains, Drain{ID: h.ID, Routes: h.Routes, Count: len(h.Routes), Rate: h.Rate, Since: now})
+	p.hold(h)
+	// A path with no rate of its own joins the drain that its route is in.
+	routes := slices.DeleteFunc(slices.Clone(h.Routes), func(name string) bool {
+		_, draining := p.DrainOf(name)
+		return draining && h.Rate == 0
+	})
+	if watch && len(routes) > 0 {
+		p.dropDrains(routes)
+		p.Drains = append(p.Drains, Drain{ID: h.ID, Routes: routes, Count: len(routes), Rate: h.Rate, Since: now})
 	}
 }
 

@@ -1,9 +1,9 @@
 package pause
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -34,8 +34,11 @@ type Order struct {
 	For time.Duration
 	// Rate, unless it is 0, is the attempts a second that the routes share until their backlog is gone.
 	Rate float64
-	// Watch has a resume say when the backlog is gone, also with no rate.
-	Watch bool
+	// All means that Routes are all that the person acts on. A resume then says when the backlog is gone, also with no rate.
+	All bool
+
+	// watch does the same for the end of a timed pause.
+	watch bool
 }
 
 // Switch carries out orders. Its client's calls have time limits of their own.
@@ -45,11 +48,29 @@ type Switch struct {
 	Grant *access.Grant
 }
 
-func (s Switch) permit(o Order) error {
+var errGeneral = fmt.Errorf("%w: all routes have been paused together, and only a user who acts on all can change that", access.ErrDenied)
+
+// each checks an order, and carries out its parts.
+func (s Switch) each(ctx context.Context, o Order, keepRates bool, do func(context.Context, Order) error) error {
 	if slices.ContainsFunc(o.Routes, func(name string) bool { return !s.Grant.ActsOn(name) }) {
 		return access.ErrDenied
 	}
-	return nil
+	p, err := s.Plan(ctx)
+	for _, name := range o.Routes {
+		if h, _ := p.HoldOf(name, o.Path); h.General && !s.Grant.ActsOn(access.Everything) {
+			return errGeneral
+		}
+	}
+	parts := []Order{o}
+	if keepRates {
+		parts = p.split(o)
+	}
+	for _, part := range parts {
+		if err == nil {
+			err = do(context.WithoutCancel(ctx), part)
+		}
+	}
+	return err
 }
 
 // Plan returns what is planned.
@@ -58,21 +79,25 @@ func (s Switch) Plan(ctx context.Context) (Plan, error) {
 }
 
 func (s Switch) update(ctx context.Context, change func(*Plan) bool) (Plan, error) {
-	return store.Update(ctx, s.Client, planKey, planTTL, change)
+	return store.Update(ctx, store.Cumulative{Records: s.Client}, planKey, planTTL, change)
 }
 
-// Pause holds routes, and returns until when. It goes into the plan first, so that an earlier pause that is just ending can't end this one.
+// Pause holds routes, and returns until when.
 func (s Switch) Pause(ctx context.Context, o Order) (until time.Time, _ error) {
-	if err := s.permit(o); err != nil {
-		return until, err
-	}
-	ctx = context.WithoutCancel(ctx)
-	h := Hold{ID: event.NewToken(), Routes: o.Routes, Path: o.Path, Who: o.Who, Note: redact.Cut(o.Note, maxNote), Rate: o.Rate}
 	if o.For > 0 {
-		h.Until = time.Now().UTC().Add(o.For)
+		until = time.Now().UTC().Add(o.For)
+	}
+	return until, s.each(ctx, o, o.For > 0, func(ctx context.Context, part Order) error { return s.pause(ctx, part, until) })
+}
+
+// pause goes into the plan first, so that an earlier one that is just ending can't end it.
+func (s Switch) pause(ctx context.Context, o Order, until time.Time) error {
+	h := Hold{
+		ID: event.NewToken(), Routes: o.Routes, Path: o.Path, Who: o.Who, Note: redact.Cut(o.Note, maxNote),
+		Since: time.Now().UTC(), Until: until, Rate: o.Rate, General: o.All && s.Grant.ActsOn(access.Everything),
 	}
 	if _, err := s.update(ctx, func(p *Plan) bool { p.hold(h); return true }); err != nil {
-		return h.Until, err
+		return err
 	}
 	for i, name := range o.Routes {
 		err := s.Client.SetPaused(ctx, name, o.Path, true)
@@ -83,31 +108,43 @@ func (s Switch) Pause(ctx context.Context, o Order) (until time.Time, _ error) {
 			err = s.record(ctx, name, h, event.Decision{Action: event.Pause, Who: o.Who, Note: o.Note, At: time.Now().UTC()})
 		}
 		if err != nil {
-			return h.Until, err
+			return err
 		}
 	}
-	return h.Until, nil
+	return nil
 }
 
 // Resume lets routes go. Once it is in the plan, it is carried out even if this call fails.
-func (s Switch) Resume(ctx context.Context, o Order) error {
-	if err := s.permit(o); err != nil {
-		return err
+func (s Switch) Resume(ctx context.Context, o Order) error { return s.each(ctx, o, true, s.resume) }
+
+// split divides an order, since the routes of a timed pause that is ended early, or made longer, keep its rate and its message.
+func (p Plan) split(o Order) (parts []Order) {
+	rest := o
+	for _, h := range p.Holds {
+		if !h.timed() || h.Lifting || h.Path.Digest != o.Path.Digest {
+			continue
+		}
+		part := o
+		part.Routes, part.Rate = without(o.Routes, without(o.Routes, h.Routes)), h.Rate
+		if len(part.Routes) > 0 && o.Rate == 0 && h.Rate > 0 {
+			parts, rest.Routes = append(parts, part), without(rest.Routes, part.Routes)
+		} else if len(part.Routes) > 0 {
+			rest.watch = true
+		}
 	}
-	ctx = context.WithoutCancel(ctx)
-	h := Hold{ID: event.NewToken(), Routes: o.Routes, Path: o.Path, Who: o.Who}
+	if len(rest.Routes) > 0 {
+		parts = append(parts, rest)
+	}
+	return parts
+}
+
+func (s Switch) resume(ctx context.Context, o Order) error {
+	h := Hold{ID: event.NewToken(), Routes: o.Routes, Path: o.Path, Who: o.Who, Rate: o.Rate}
 	p, err := s.update(ctx, func(p *Plan) bool {
 		if p.hasHold(h.ID) {
 			return false
 		}
-		// A timed pause that is ended early keeps its rate and its message.
-		watch := o.Watch || o.Rate > 0
-		h.Rate = o.Rate
-		for _, name := range o.Routes {
-			earlier, _ := p.HoldOf(name, o.Path)
-			watch, h.Rate = watch || earlier.timed(), cmp.Or(h.Rate, earlier.Rate)
-		}
-		p.lift(h, watch)
+		p.lift(h, o.All || o.watch || o.Rate > 0)
 		return true
 	})
 	if err == nil {
@@ -127,15 +164,7 @@ func (s Switch) release(ctx context.Context, p Plan, h Hold) error {
 		if err := s.Client.SetPace(ctx, name, p.paceOf(name)); err != nil {
 			return err
 		}
-		if err := s.Client.SetPaused(ctx, name, h.Path, false); err != nil {
-			return err
-		}
-		// A person may have paused it again since the plan was read.
-		now, err := s.Plan(ctx)
-		if _, again := now.HoldOf(name, h.Path); again {
-			err = s.Client.SetPaused(ctx, name, h.Path, true)
-		}
-		if s.Client.Wake(name); err != nil {
+		if err := s.tell(ctx, name, h.Path, false); err != nil {
 			return err
 		}
 	}
@@ -145,6 +174,20 @@ func (s Switch) release(ctx context.Context, p Plan, h Hold) error {
 		return known
 	})
 	return err
+}
+
+// tell sets a pause in the store, and sets it back if a person has changed the plan meanwhile.
+func (s Switch) tell(ctx context.Context, route string, path event.Path, paused bool) error {
+	defer s.Client.Wake(route)
+	for ; ; paused = !paused {
+		if err := s.Client.SetPaused(ctx, route, path, paused); err != nil {
+			return err
+		}
+		p, err := s.Plan(ctx)
+		if _, held := p.HoldOf(route, path); held == paused || err != nil {
+			return err
+		}
+	}
 }
 
 // record keeps a decision. Its serial follows from the hold and the time, so that two instances that record the end of one pause make one.

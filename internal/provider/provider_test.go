@@ -144,6 +144,33 @@ func TestEverySharedSecretScheme(t *testing.T) {
 	}
 }
 
+func TestAnAmendedBodyIsSignedWhereThatCanBeDone(t *testing.T) {
+	now := time.Now()
+	var unsigned []string
+	for _, name := range sharingSecrets() {
+		old, fresh := secretsFor(name)
+		p, first := build(t, name, fresh, old), signedSample(t, build(t, name, old), now)
+		_, position, _ := p.Verify(first, now)
+		assert.Equal(t, 2, position, name)
+
+		m := first
+		m.Header, m.Body = first.Header.Clone(), append(slices.Clip(first.Body), ' ')
+		m.Header.Del(p.SignatureHeader())
+		body := string(m.Body)
+		p.SignAmended(&m, first, now)
+		if assert.Equal(t, body, string(m.Body), name); reasonOf(build(t, name, old), m, now) != "" {
+			unsigned = append(unsigned, name)
+		}
+	}
+	assert.Empty(t, unsigned)
+
+	token, err := New(Options{Name: Token, Secrets: []string{"old"}, Header: "X-Token"})
+	require.NoError(t, err)
+	m := Message{Header: http.Header{"X-Token": {"amended"}}}
+	token.SignAmended(&m, Message{Header: http.Header{"X-Token": {"old"}}}, now)
+	assert.Equal(t, "amended", m.Header.Get("X-Token"))
+}
+
 func TestPublicKeys(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	legacy, _ := rsa.GenerateKey(rand.Reader, 2048)

@@ -138,8 +138,10 @@ func (s *signature) sign(m *Message, p proof, now time.Time) error {
 	stamp, lead := s.clock.format(now), ""
 	if s.timeAt.is(s.at) {
 		lead = s.TimePrefix + stamp + s.Separator
-	} else if err := m.write(s.timeAt, s.TimePrefix+stamp); err != nil {
-		return err
+	} else if !s.timeAt.inBody() || m.read(s.timeAt)[s.timeAt] != s.TimePrefix+stamp { // a write would reformat the body
+		if err := m.write(s.timeAt, s.TimePrefix+stamp); err != nil {
+			return err
+		}
 	}
 	m.origin = cmp.Or(p.origin, m.origin)
 	signed, values, urls := s.view(*m)

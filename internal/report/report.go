@@ -1,12 +1,14 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -22,7 +24,7 @@ type Report struct {
 	Since  time.Time `json:"since"`
 	Until  time.Time `json:"until"`
 	Routes []Row     `json:"routes"`
-	// Note says what part of the period that was asked for has no totals any more.
+	// Note says why totals may be missing.
 	Note string `json:"note,omitzero"`
 }
 
@@ -40,10 +42,10 @@ func Read(ctx context.Context, records store.Records, routes []string, since, un
 	today := dayOf(time.Now())
 	first, end := dayOf(since), dayOf(until.Add(-time.Nanosecond))+1
 	report := Report{Routes: make([]Row, len(routes))}
-	if oldest := today - KeptDays; first < oldest {
-		first, report.Note = min(oldest, end), fmt.Sprintf("Totals are kept for %d days, so there are none from before %s.", KeptDays, startOf(oldest).Format(time.DateOnly))
-	}
 	report.Since, report.Until = startOf(first), startOf(end)
+	if oldest := today - KeptDays; first < oldest {
+		first, report.Note = oldest, fmt.Sprintf("Totals are kept for %d days, so there are none from before %s.", KeptDays, startOf(oldest).Format(time.DateOnly))
+	}
 
 	var mu sync.Mutex
 	sums := make([]totals, len(routes))
@@ -66,6 +68,9 @@ func Read(ctx context.Context, records store.Records, routes []string, since, un
 	err := errors.Join(reads.Wait(), ctx.Err())
 	for i, sum := range sums {
 		report.Routes[i] = Row{Name: routes[i], Counts: sum.Counts, MedianSeconds: sum.Times.seconds(0.5), P95Seconds: sum.Times.seconds(0.95)}
+	}
+	if !slices.ContainsFunc(sums, func(sum totals) bool { return sum.Counts != Counts{} }) {
+		report.Note = cmp.Or(report.Note, "Nothing was counted in this period. Counting begins when a release that has reports first runs.")
 	}
 	return report, err
 }

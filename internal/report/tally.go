@@ -164,7 +164,7 @@ func (t *Tally) seal() {
 
 func (b batch) store(ctx context.Context, records store.Records, s sheet) error {
 	ttl := time.Until(startOf(s.day + 1 + KeptDays))
-	_, err := store.Update(ctx, cumulative{records}, s.key(), max(ttl, time.Second), func(r *record) bool {
+	_, err := store.Update(ctx, store.Cumulative{Records: records}, s.key(), max(ttl, time.Second), func(r *record) bool {
 		if slices.ContainsFunc(r.Writes, func(w write) bool { return w.By == b.By && w.Nth >= b.Nth }) {
 			return false
 		}
@@ -174,11 +174,4 @@ func (b batch) store(ctx context.Context, records store.Records, s sheet) error 
 		return true
 	})
 	return err
-}
-
-type cumulative struct{ store.Records }
-
-func (c cumulative) Swap(ctx context.Context, s store.Swap) (string, error) {
-	s.Cumulative = true
-	return c.Records.Swap(ctx, s)
 }

@@ -93,8 +93,8 @@ func ParseFields(query url.Values, fields map[string]*string) error {
 	for name, field := range fields {
 		*field = query.Get(name)
 	}
-	for name, values := range query {
-		switch {
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		switch values := query[name]; {
 		case fields[name] == nil:
 			return problem.BadRequest("%q is not a filter: use %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		case name == "route":

@@ -25,8 +25,17 @@ type Swap struct {
 	// Claim marks a record that stands for a caller's key. Like a new event, it is refused by a full
 	// Redis and by a file that is being moved. Other records are not, because draining the backlog needs them.
 	Claim bool
-	// Cumulative marks a record that is only ever added to. During a move it goes on from the file's.
+	// Cumulative is set by the type of that name.
 	Cumulative bool
+}
+
+// Cumulative is for records that must not start afresh. During a move, one goes on from the file's.
+type Cumulative struct{ Records }
+
+// Swap implements Records.
+func (c Cumulative) Swap(ctx context.Context, s Swap) (string, error) {
+	s.Cumulative = true
+	return c.Records.Swap(ctx, s)
 }
 
 // Update changes a record that holds JSON, starting over if another writer got

@@ -177,6 +177,8 @@ type Stats struct {
 	Bytes, ReplyBytes int64
 	// OldestDue is how long the longest due event has waited for its attempt.
 	OldestDue time.Duration
+	// OldestUnpaused is the same, less the events of paused paths.
+	OldestUnpaused time.Duration
 	// Oldest is the serial of the undelivered event that arrived first, or "".
 	Oldest string
 	Paused bool
@@ -204,16 +206,17 @@ func (s Stats) Undelivered() (events int64) {
 	return events
 }
 
-// Backlog counts the events that are on their way to the upstream: not those that wait for a person, for
-// a paused path, or in a line that stands still, nor those that are running.
-func (s Stats) Backlog() int64 {
-	events := s.States[event.Pending] - s.Behind + min(s.Behind, s.Busy) + s.States[event.Delivering] + s.States[event.Triaging]
+// HasBacklog reports whether events are on their way to the upstream. Those that wait for a person, for a
+// paused path, for more to gather or in a line that stands still are not, nor are those that are running.
+func (s Stats) HasBacklog() bool {
+	inLines := s.Behind + s.Gathering
+	events := s.States[event.Pending] - inLines
 	for _, p := range s.Paths {
 		if p.Paused {
 			events -= p.Parked
 		}
 	}
-	return events
+	return events > 0 || s.OldestUnpaused > 0 || s.States[event.Delivering]+s.States[event.Triaging] > 0 || inLines > 0 && s.Busy > 0
 }
 
 // KeyTag is the fixed-length name under which a key is indexed for searches.

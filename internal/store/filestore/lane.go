@@ -151,7 +151,10 @@ func (r *route) describePaths(stats *store.Stats) {
 	for _, l := range r.watchedLanes() {
 		path := event.Path{Digest: l.path, Name: l.Name}
 		if oldest, ok := r.timeline(parkedLine(l.path)).earliest(); ok {
-			stats.OldestDue = max(stats.OldestDue, r.txn.now.Sub(oldest.at))
+			waited := r.txn.now.Sub(oldest.at)
+			if stats.OldestDue = max(stats.OldestDue, waited); !l.Paused {
+				stats.OldestUnpaused = max(stats.OldestUnpaused, waited)
+			}
 			path.Name = cmp.Or(path.Name, r.event(record{serial: oldest.name}, false).PathName())
 		}
 		stats.AddPaths(store.PathStats{Path: path, Paused: l.Paused, BreakerOpen: l.Breaker.Open(), Parked: l.Parked})

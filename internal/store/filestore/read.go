@@ -114,6 +114,7 @@ func (s *Store) Stats(ctx context.Context, name string) (store.Stats, error) {
 		stats := store.Stats{States: m.States, Causes: m.Causes, Busy: m.Busy, Bytes: m.Bytes, ReplyBytes: m.ReplyBytes, Paused: m.Paused, BreakerOpen: m.Breaker.Open()}
 		if oldest, ok := r.due().earliest(); ok {
 			stats.OldestDue = max(0, t.now.Sub(oldest.at))
+			stats.OldestUnpaused = stats.OldestDue
 		}
 		stats.InLine, stats.Behind, stats.Gathering, stats.Pace = m.InLine, m.Behind, m.Gathering, m.Pace
 		for state, count := range m.States {

@@ -131,7 +131,7 @@ func (s *Store) Swap(ctx context.Context, swap store.Swap) (string, error) {
 		}
 	}
 	if swap.Cumulative && swap.Old == "" && !s.wiped.Load() {
-		// The move keeps what it finds in the new store. A file that can't be read must not stop the counting.
+		// The move keeps what it finds in the new store. A file that can't be read must not stop the write.
 		if inFile, _ := s.from.Load(ctx, swap.Key); inFile != "" {
 			swap.New = inFile
 		}

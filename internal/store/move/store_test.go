@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker/workertest"
@@ -29,6 +30,20 @@ func TestAStoreThatIsBeingMovedTakesNoPauseAndNoKey(t *testing.T) {
 		r.ErrorIs(err, ErrMoving)
 		_, err = file.Swap(r.Context(), store.Swap{New: "seen", TTL: time.Hour, Claim: true})
 		r.ErrorIs(err, ErrMoving)
+	})
+}
+
+func TestACumulativeRecordGoesOnFromTheFiles(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		count := func(s store.Records) int {
+			n, err := store.Update(r.Context(), store.Cumulative{Records: s}, idempotency.Sum("n"), time.Hour, func(n *int) bool { *n += 5; return true })
+			r.NoError(err)
+			return n
+		}
+		file := NewSource(workertest.OpenFile(r.T))
+		count(file)
+		count(file)
+		r.Equal(15, count(Begin(file, target(r))))
 	})
 }
 

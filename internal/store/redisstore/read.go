@@ -128,11 +128,11 @@ func (s *Store) Reviews(ctx context.Context, q store.Query) (reviews []event.Rev
 }
 
 type statsResult struct {
-	Busy, Bytes, ReplyBytes   int64
-	InLine, Behind, Gathering int64
-	OldestDue, Pace           time.Duration
-	Paused, BreakerOpen       bool
-	Oldest                    string
+	Busy, Bytes, ReplyBytes         int64
+	InLine, Behind, Gathering       int64
+	OldestDue, OldestUnpaused, Pace time.Duration
+	Paused, BreakerOpen             bool
+	Oldest                          string
 }
 
 var statsScript = newScript[none, statsResult]("order", "stats")
@@ -146,7 +146,7 @@ func (s *Store) Stats(ctx context.Context, route string) (store.Stats, error) {
 	stats := store.Stats{
 		States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{},
 		Busy: r.Busy, Bytes: r.Bytes, ReplyBytes: r.ReplyBytes, OldestDue: r.OldestDue, Paused: r.Paused, BreakerOpen: r.BreakerOpen,
-		InLine: r.InLine, Behind: r.Behind, Gathering: r.Gathering, Oldest: r.Oldest, Pace: r.Pace,
+		InLine: r.InLine, Behind: r.Behind, Gathering: r.Gathering, Oldest: r.Oldest, OldestUnpaused: r.OldestUnpaused, Pace: r.Pace,
 	}
 	indexes, paths, sizes := lists.list(0), lists.list(1), map[string]int64{}
 	for i := range paths {

@@ -35,6 +35,38 @@ func (f *fixture) pausePath(path string, paused bool) {
 }
 
 var pathCases = map[string]func(*fixture){
+	"an-amended-event-changes-its-path-and-keeps-its-turn": func(f *fixture) {
+		f.pausePath("/old", true)
+		first, other := f.to("/old", 1), f.to("/new", 2)
+		f.admit(first, true)
+		f.advance(time.Second)
+		f.admit(other, false)
+		f.advance(time.Second)
+		f.Greater(f.stats().OldestDue, f.stats().OldestUnpaused)
+
+		t := event.AmendTo(*first, event.Form{Request: other.Request, Body: []byte("longer than it was")}, other.Path, event.Decision{Action: event.Amend})
+		t.Delay = -2 * time.Second
+		_, err := f.store.Apply(f.Context(), f.limits, store.NewChange(t, time.Hour))
+		f.NoError(err)
+		f.Equal(t.Event.Size+other.Size, f.stats().Bytes)
+		f.Zero(f.stats().PathTotals().Parked)
+		jobs := f.lease().Jobs
+		f.Len(jobs, 2)
+		f.Equal(event.FormOf(t.Event), event.FormOf(jobs[0].Event))
+		f.Equal(event.FormOf(first), event.FormOf(jobs[0].Event.AsReceived()))
+	},
+
+	"a-pace-spaces-attempts-until-it-is-taken-away": func(f *fixture) {
+		f.NoError(f.store.SetPace(f.Context(), f.route, time.Second))
+		f.Equal(time.Second, f.stats().Pace)
+		f.Len(f.flood("/a", 0, 5), 1)
+		f.Empty(f.lease().Jobs)
+		f.advance(time.Second)
+		f.Len(f.lease().Jobs, 1)
+		f.NoError(f.store.SetPace(f.Context(), f.route, 0))
+		f.Len(f.lease().Jobs, 3)
+	},
+
 	"a-path-alone-has-every-slot": func(f *fixture) {
 		f.succeedOn("/only")
 		f.Len(f.flood("/only", 0, 15), 10)
