@@ -139,7 +139,7 @@ func TestAMalformedFieldIsCorrectedAndRun(t *testing.T) {
 		wantProblem(t, c.Admin(http.MethodPost, "/hookguard/events/amend?route=n8n", `{"body":"{}"}`), http.StatusBadRequest, "by an event's id")
 		wantProblem(t, c.Admin(http.MethodPost, "/hookguard/events/amend", `{"headers":{"A":"b"}}`), http.StatusBadRequest, "without a filter")
 
-		api(t, c, http.MethodPost, "/events/"+dead.ID+"/amend", `{"body":"{\"amount\":\"still wrong\"}","version":"`+dead.Version+`"}`)
+		api(t, c, http.MethodPost, "/events/"+dead.ID+"/amend", `{"body":"\ufeff{\"amount\":\"still wrong\"}\r\n","version":"`+dead.Version+`"}`)
 		wantProblem(t, c.Admin(http.MethodPost, endpoint, `{"body":"{}","version":"`+dead.Version+`"}`), http.StatusConflict, "has changed")
 		file := writeIn(t, c, "body.json", corrected)
 		assert.Regexp(t, `(?s)amended, and is still dead.*from the top`, command(t, c, 0, "amend", dead.ID, "--body", file))

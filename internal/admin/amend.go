@@ -201,7 +201,7 @@ func (w *bulkWork) prepareAmendment(ctx context.Context) (err error) {
 		return err
 	case w.amending.Body != nil:
 		return problem.BadRequest("a body is amended by an event's id")
-	case w.amending.Path != "" && w.Filter.Path == "" && w.Cursor == "":
+	case w.amending.Path != "" && w.Path == "" && w.Cursor == "":
 		return w.checkOnePath(ctx)
 	}
 	return nil

@@ -1,19 +1,16 @@
 package admin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"iter"
 	"maps"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookguard/hookguard/idempotency"
@@ -44,45 +41,6 @@ const (
 	// searchTime takes its place for a caller that goes through a search in parts, to show its progress.
 	searchTime = 2 * time.Second
 )
-
-// readBulk refuses a filter that is empty or unreadable, since without it every event is selected.
-func readBulk(r *http.Request, action event.Action) (Bulk, error) {
-	query, err := queryOf(r)
-	if err != nil {
-		return Bulk{}, err
-	}
-	bulk := Bulk{DryRun: takeFlag(query, "dry_run"), All: takeFlag(query, "all")}
-	if bulk.Page, err = search.ParsePage(query); err != nil {
-		return bulk, err
-	}
-	body, err := decode[json.RawMessage](r)
-	if err != nil {
-		return bulk, err
-	}
-	for _, name := range slices.AppendSeq([]string{"as_of"}, maps.Keys(bulk.Fields())) {
-		if inBody := gjson.GetBytes(body, name); query.Has(name) && query.Get(name) == "" || inBody.Exists() && inBody.String() == "" {
-			return bulk, problem.BadRequest("%s is empty: give it a value, or leave it out to select all", name)
-		}
-	}
-	if action != event.Amend {
-		err = decodeInto(bytes.NewReader(body), &bulk)
-		return bulk, err
-	}
-	request := AmendAll{Bulk: bulk}
-	err = decodeInto(bytes.NewReader(body), &request)
-	request.Bulk.Changes = request.Changes
-	return request.Bulk, err
-}
-
-func (a api) decideAll(action event.Action) func(*http.Request) (BulkResult, error) {
-	return func(r *http.Request) (BulkResult, error) {
-		bulk, err := readBulk(r, action)
-		if err != nil {
-			return BulkResult{}, err
-		}
-		return DecideAll(r.Context(), a.desk, action, bulk)
-	}
-}
 
 // DecideAll works through a filter's events, newest first, so it never meets one twice.
 // A request with an AsOf and no Limit is done once, and a repeat gets the first one's result.
@@ -242,9 +200,10 @@ func (w *bulkWork) apply(ctx context.Context, lines iter.Seq[[]*event.Event]) er
 // count acts on one event, and adds that to the result.
 func (w *bulkWork) count(ctx context.Context, ev *event.Event) error {
 	act := w.decide
-	if w.decision.Action == event.Erase {
+	switch w.decision.Action {
+	case event.Erase:
 		act = w.erase
-	} else if w.decision.Action == event.Amend {
+	case event.Amend:
 		act = w.amend
 	}
 	one, err := act(ctx, ev)

@@ -57,7 +57,7 @@ func (h *Handler) refusalOf(r *http.Request, origin Origin, status int, err erro
 	switch failure, unverified := errors.AsType[*provider.Error](err); {
 	case unverified && failure.Reason != provider.Missing:
 		refusal.Ground = delivery.BadSignature
-	case status == http.StatusRequestEntityTooLarge && !(h.signs() && h.provider.LacksSignature(message(r, origin, nil))):
+	case status == http.StatusRequestEntityTooLarge && (!h.signs() || !h.provider.LacksSignature(message(r, origin, nil))):
 		refusal.Ground = delivery.TooLarge
 	case errors.Is(err, store.ErrFull):
 		refusal.Ground = delivery.QueueFull

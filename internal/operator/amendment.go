@@ -1,8 +1,10 @@
 package operator
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
+	"mime"
 	"net/http"
 	"net/url"
 	"path"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/jsonpath"
 	"github.com/hookguard/hookguard/internal/problem"
 	"github.com/hookguard/hookguard/internal/route"
 )
@@ -98,14 +101,14 @@ func (a Amendment) applyTo(r *route.Route, ev *event.Event) (event.Form, event.P
 }
 
 func (a Amendment) checkBody(r *route.Route, header http.Header) error {
-	kind, _, _ := strings.Cut(strings.ToLower(header.Get("Content-Type")), ";")
+	kind, params, _ := mime.ParseMediaType(header.Get("Content-Type"))
 	switch {
 	case a.Body == nil:
 	case int64(len(a.Body)) > r.MaxBody:
 		return problem.BadRequest("body: it is larger than the route's max_body of %d bytes", r.MaxBody)
-	case len(a.Body) > 0 && strings.TrimSpace(kind) == "application/json" && header.Get("Content-Encoding") == "":
-		if err := json.Unmarshal(a.Body, new(json.RawMessage)); err != nil {
-			return problem.BadRequest("body: it is not valid JSON (%v): correct it, or amend Content-Type too", err)
+	case len(a.Body) > 0 && kind == "application/json" && strings.EqualFold(cmp.Or(params["charset"], "utf-8"), "utf-8") && header.Get("Content-Encoding") == "":
+		if err := json.Unmarshal(jsonpath.Trim(a.Body), new(json.RawMessage)); err != nil {
+			return problem.BadRequest("body: it is not valid JSON in UTF-8 (%v): correct it, or amend Content-Type too", err)
 		}
 	}
 	return nil

@@ -18,8 +18,9 @@ import (
 
 // The limits of an Order.
 const (
-	MaxFor           = 30 * 24 * time.Hour
-	MinRate, MaxRate = 0.001, 10_000
+	MaxFor  = 30 * 24 * time.Hour
+	MinRate = 0.001
+	MaxRate = 10_000
 	// maxNote is how much of a note is shown while the pause lasts. Its decision has all of it.
 	maxNote = 200
 )

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker/workertest"
@@ -78,5 +79,15 @@ func TestTimesAreRightToFivePercent(t *testing.T) {
 		row := rowOf(r, time.Now(), time.Now().Add(time.Second))
 		r.InEpsilon(500, *row.MedianSeconds, 0.05)
 		r.InEpsilon(950, *row.P95Seconds, 0.05)
+	})
+}
+
+func TestAStoredDayStaysReadable(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		const stored = `{"received":1,"duplicates":2,"ignored":3,"refused":4,"delivered":5,"retried":6,"dead":7,"rejected":8,"times":{"80":5},"writes":[{"by":"A","nth":1}]}`
+		// Simulated time begins on 2000-01-01.
+		_, err := r.Client.Swap(r.Context(), store.Swap{Key: idempotency.Sum("totals", "r", "10957"), New: stored, TTL: time.Hour})
+		r.NoError(err)
+		r.Equal(Row{"r", Counts{1, 2, 3, 4, 5, 6, 7, 8}, new(1.024), new(1.024)}, rowOf(r, time.Now(), time.Now().Add(time.Second)))
 	})
 }
