@@ -43,7 +43,7 @@ func TestEachClientHearsOfAndSeesOnlyItsOwn(t *testing.T) {
 		settings := documented(t, "teams.md", store, up)
 		hash, err := bcrypt.GenerateFromPassword([]byte("pw"), bcrypt.MinCost)
 		require.NoError(t, err)
-		settings.App += "review {\nevery 1s\n}\n"
+		settings.App += noGrouping + "\nreview {\nevery 1s\n}\n"
 		settings.Site = regexp.MustCompile(`\$2a\S+`).ReplaceAllLiteralString(settings.Site, string(hash))
 		settings.Site = strings.NewReplacer("# caddy hash-password", "eve "+string(hash), "acme {", "acme {\nwait 0\nalso crm {\nto "+up.Addr+"\n}", "globex {", "globex {\nwait 0").Replace(settings.Site)
 		c := kit.StartCaddy(t, settings, "OPS_SLACK_URL=http://"+ops.Addr, "ACME_SLACK_URL=http://"+acme.Addr, "GLOBEX_DISCORD_URL=http://"+globex.Addr)

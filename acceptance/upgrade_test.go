@@ -19,6 +19,7 @@ import (
 func TestEverythingIsHeldForAnUpgradeAndDrainsGently(t *testing.T) {
 	t.Parallel()
 	kit.EachStore(t, func(t *testing.T, store kit.Store) {
+		const each, rate = 10, 5
 		held, release := kit.Hold(kit.Reply(http.StatusOK, "ok"))
 		up, ch := kit.StartUpstream(t, held), startChannel(t)
 		settings := kit.Config{
@@ -33,23 +34,22 @@ func TestEverythingIsHeldForAnUpgradeAndDrainsGently(t *testing.T) {
 		postTo(t, c, "a", "in flight")
 		up.AwaitHits(1)
 		command(t, c, 0, "pause", "broken")
-		assert.Regexp(t, `(?s)broken is paused\nIt was paused already.*a is paused until`, command(t, c, 0, "pause", "--all", "--for", "10m", "--note", "n8n upgrade", "--who", "pat"))
+		assert.Regexp(t, `(?s)broken is paused\nIt was paused already.*a is paused until`, command(t, c, 0, "pause", "--all", "--for", "10m", "--rate", fmt.Sprint(rate), "--note", "n8n upgrade", "--who", "pat"))
 		assert.Contains(t, command(t, other, 2, "status", "--wait", "--timeout", "300ms"), "still at work: a")
 		release()
 		assert.Regexp(t, `b: paused by pat until .*: n8n upgrade`, command(t, other, 0, "status", "--wait"))
 		postTo(t, c, "broken", "k")
-		const each, rate = 10, 5
 		for i := range each {
 			postTo(t, c, "a", fmt.Sprint("a", i))
 			postTo(t, other, "b", fmt.Sprint("b", i))
 		}
 		up.WantHits(1)
 
-		// The timer outlasts a crash.
-		began := time.Now()
-		command(t, c, 0, "pause", "--all", "--for", "2s", "--rate", fmt.Sprint(rate))
+		// The pause and its rate outlast a crash, and a change of its time.
 		c.Kill()
 		c.Start()
+		began := time.Now()
+		command(t, c, 0, "pause", "--all", "--for", "2s")
 		up.AwaitHits(2)
 		assert.Regexp(t, `a +running +closed +0 +0 .*\nb +running +closed +0 +0 .*\nbroken +paused +closed +1 `, command(t, other, 0, "status", "--wait"))
 		// Only a lower bound, which no load can break: each route starts one at once, and then has half of the rate.

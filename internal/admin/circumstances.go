@@ -89,7 +89,9 @@ func (s Shared) Of(ctx context.Context, r monitor.RouteStats) (c Circumstances) 
 		c.DrainRate = 1 / r.Pace.Seconds()
 	}
 	quiet := r.States[event.Delivering]+r.Busy == 0
-	c.Settled = !r.Configured || quiet && (r.Paused || !r.HasBacklog() && !c.Draining)
+	// Between the end of a pause and the store's hearing of it, the route only looks paused.
+	_, held := s.plan.HoldOf(r.Name, event.Path{})
+	c.Settled = !r.Configured || quiet && (r.Paused && held || !c.Draining && (r.Paused || !r.HasBacklog()))
 	c.Secrets, _ = s.desk.Monitor.Meter().Secrets(ctx, r.Name)
 	c.InstancesDiffer = s.Instances.Difference(r.Name)
 	return c
