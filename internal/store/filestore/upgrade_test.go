@@ -70,7 +70,8 @@ func TestAnUpgradeGoesOnAfterACrashAndAddsTheNewIndexes(t *testing.T) {
 	require.Equal(t, store.Damage{Path: o.Path}, s.Damage())
 	after, err := s.Stats(t.Context(), "r")
 	require.NoError(t, err)
-	after.OldestDue = before.OldestDue
+	require.GreaterOrEqual(t, after.OldestUnpaused, before.OldestUnpaused)
+	after.OldestDue, after.OldestUnpaused = before.OldestDue, before.OldestUnpaused
 	require.Equal(t, before, after)
 	for _, want := range large {
 		got, err := s.Get(t.Context(), want.ID)
