@@ -77,7 +77,9 @@ func (w world) seed(r *route.Route) {
 		return ev
 	}
 	same := func(ev *event.Event) *event.Event { return ev }
-	add("pending", false, same)
+	// Not due yet: its page changes once it is overdue, which two worlds would reach at different moments.
+	_, err := w.store.Apply(ctx, r.Limits, r.Change(event.Reschedule(*add("pending", false, same), time.Hour)))
+	require.NoError(w, err)
 	add("held", true, same)
 	dead := add("dead", false, func(ev *event.Event) *event.Event {
 		ev.Status, ev.Progress.Verdict = ev.Started(), verdict
@@ -91,7 +93,7 @@ func (w world) seed(r *route.Route) {
 		return event.AmendTo(*ev, event.Form{Request: ev.Request, Body: []byte(`{"amended":"` + r.Name + `"}`)}, ev.Path, event.Decision{Action: event.Amend, At: seededAt}).Event
 	})
 	add("conflict", false, func(ev *event.Event) *event.Event { return event.AsConflict(*ev, dead.ID).Event })
-	_, err := w.store.Apply(ctx, r.Limits, r.Change(event.Deliver(*add("delivered", false, same))))
+	_, err = w.store.Apply(ctx, r.Limits, r.Change(event.Deliver(*add("delivered", false, same))))
 	require.NoError(w, err)
 
 	require.NoError(w, w.store.Register(ctx, r.Name))
