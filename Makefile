@@ -85,6 +85,7 @@ lint: golangci-lint
 fuzz:
 	go test -run '^$$' -fuzz '^FuzzIdentify$$' -fuzztime $(FUZZTIME) ./idempotency
 	go test -run '^$$' -fuzz '^FuzzContent$$' -fuzztime $(FUZZTIME) ./idempotency
+	go test -run '^$$' -fuzz '^FuzzJSON$$' -fuzztime $(FUZZTIME) ./idempotency
 	go test -run '^$$' -fuzz '^FuzzVerify$$' -fuzztime $(FUZZTIME) ./internal/provider
 	go test -run '^$$' -fuzz '^FuzzCut$$' -fuzztime $(FUZZTIME) ./internal/split
 

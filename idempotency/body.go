@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"compress/zlib"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -53,21 +52,6 @@ func Decompress(encoding string, body []byte, limit int64) ([]byte, error) {
 		return nil, ErrTooLarge
 	}
 	return body, nil
-}
-
-// canonical strips a JSON body of its byte order mark and white space. It
-// returns any other body as it is.
-func canonical(body []byte) (content []byte, isJSON bool, err error) {
-	var compact bytes.Buffer
-	err = json.Compact(&compact, bytes.TrimPrefix(body, []byte("\uFEFF")))
-	switch {
-	case err == nil:
-		return compact.Bytes(), true, nil
-	case strings.Contains(err.Error(), "exceeded max depth"):
-		// n8n could read a key from such a body, so passing it on would let its copies through.
-		return nil, false, ErrTooDeep
-	}
-	return body, false, nil
 }
 
 // without returns JSON content with the named members left out. The result is only fit to hash.

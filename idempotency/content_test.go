@@ -1,6 +1,8 @@
 package idempotency
 
 import (
+	"bytes"
+	"encoding/hex"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -54,4 +56,65 @@ func FuzzContent(f *testing.F) {
 		}
 		assert.Equal(t, identityOf(t, "{"+strings.Join(forward, ",")+"}").Content, identityOf(t, "{"+strings.Join(backward, ",")+"}").Content)
 	})
+}
+
+// agreeWithEncodingJSON holds the reader against json.Compact, by which earlier releases made their fingerprints.
+func agreeWithEncodingJSON(t *testing.T, body string) {
+	var want bytes.Buffer
+	wantErr := json.Compact(&want, []byte(strings.TrimPrefix(body, "\uFEFF")))
+	switch got, err := parseJSON([]byte(body), nil); {
+	case wantErr == nil:
+		require.NoError(t, err, "%q", body)
+		require.Equal(t, want.String(), string(got.text))
+	case strings.Contains(wantErr.Error(), "exceeded max depth"):
+		require.ErrorIs(t, err, ErrTooDeep)
+	default:
+		require.ErrorIs(t, err, errNotJSON, "%q", body)
+	}
+}
+
+var jsonSamples = []string{
+	`{"b":[1,-0.5e+3,{"z":"\\ \u00e9\"","a":{}}],"a":"a longer text, with é: [and] {marks}","\u0061":[true,false,null,[]]}`,
+	"\uFEFF [ {\n\t\"try\" : 10E2 ,\r\n \"k\" : \" , \" } , 0 ]\n", `"text"`, `-12.5`, `null`, ``,
+}
+
+// mutations returns the samples, and each with one byte dropped, put in or replaced.
+func mutations() (bodies []string) {
+	for _, sample := range jsonSamples {
+		bodies = append(bodies, sample)
+		for at := range len(sample) {
+			bodies = append(bodies, sample[:at], sample[:at]+sample[at+1:])
+			for _, c := range []byte(" \n\x00\x1f\x7f\x80\xa2\xdc\"\\,:[]{}0e.-+u") {
+				bodies = append(bodies, sample[:at]+string([]byte{c})+sample[at:], sample[:at]+string([]byte{c})+sample[at+1:])
+			}
+		}
+	}
+	return bodies
+}
+
+func TestJSONIsReadAsEncodingJSONReadsIt(t *testing.T) {
+	for _, body := range mutations() {
+		agreeWithEncodingJSON(t, body)
+	}
+	for _, depth := range []int{maxJSONDepth, maxJSONDepth + 1} {
+		agreeWithEncodingJSON(t, strings.Repeat("[ ", depth)+strings.Repeat("]", depth))
+		agreeWithEncodingJSON(t, strings.Repeat(`{"a":`, depth)+"1"+strings.Repeat("}", depth))
+		agreeWithEncodingJSON(t, strings.Repeat("[", depth)+` "broken`)
+	}
+}
+
+func FuzzJSON(f *testing.F) {
+	for _, sample := range jsonSamples {
+		f.Add(sample)
+	}
+	f.Fuzz(agreeWithEncodingJSON)
+}
+
+func TestContentIsAStoredFormat(t *testing.T) {
+	var sums []string
+	for _, sample := range jsonSamples {
+		content := identityOf(t, sample, "try").Content
+		sums = append(sums, hex.EncodeToString(content[:8]))
+	}
+	assert.Equal(t, []string{"b48f2ec266deaf44", "61f70f449dfcde96", "6ced06d6e4f01457", "4c799f7147e88925", "559c736972b6c52c", "e3b0c44298fc1c14"}, sums)
 }

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"mime"
 	"net/http"
 	"net/url"
@@ -102,19 +103,30 @@ func (rd Reader) decode(r *http.Request, body []byte) (*message, error) {
 		return nil, err
 	}
 	m := &message{request: r}
-	if m.content, m.isJSON, err = canonical(body); err != nil {
+	if err = rd.decodeJSON(m, body); err != nil {
 		return nil, err
 	}
 	if !m.isJSON {
 		return m, rd.decodeOther(m)
 	}
-	m.stable = omitJSON(m.content, rd.Omit)
 	if len(rd.Volatile) > 0 {
-		m.fingerprint = digest(without(m.stable, rd.Volatile))
+		m.fingerprint = digest(without(m.stable.text, rd.Volatile))
 	} else {
-		m.fingerprint = digest(m.stable)
+		m.fingerprint = digest(m.stable.text)
 	}
 	return m, nil
+}
+
+// decodeJSON gives a message its content: JSON without its byte order mark and white space, and any other body as it is.
+func (rd Reader) decodeJSON(m *message, body []byte) (err error) {
+	if m.json, err = parseJSON(body, rd.Volatile); errors.Is(err, errNotJSON) {
+		m.content = body
+		return nil
+	}
+	if m.content, m.isJSON, m.stable = m.json.text, err == nil, m.json; m.isJSON && has(rd.Omit, "json") {
+		m.stable, err = parseJSON(omitJSON(m.content, rd.Omit), rd.Volatile)
+	}
+	return err
 }
 
 // decodeOther is for a body that isn't JSON in UTF-8.
@@ -128,9 +140,7 @@ func (rd Reader) decodeOther(m *message) (err error) {
 	} else if _, name := charset.Lookup(params["charset"]); name == "utf-16le" {
 		// Of the charsets that n8n reads, only this one spells ASCII in another way.
 		text, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(m.content) // it replaces what is invalid
-		if m.content, m.isJSON, err = canonical(text); m.isJSON {
-			m.stable = omitJSON(m.content, rd.Omit)
-		}
+		err = rd.decodeJSON(m, text)
 	}
 	if omitted := names(rd.Omit, "form"); len(omitted) > 0 {
 		if kept, found := omitFields(m, omitted); found {
@@ -179,7 +189,7 @@ func (rd Reader) Identify(r *http.Request, body []byte) (Identity, error) {
 	scope, scoped := rd.scope(m)
 	id := Identity{Fingerprint: m.fingerprint, Content: m.fingerprint, Scoped: scoped}
 	if m.isJSON {
-		id.Content = contentDigest(m.stable, rd.Volatile)
+		id.Content = m.stable.content
 	}
 	parts, values := rd.firstKey(m)
 	if id.Key = strings.Join(values, "|"); id.Key == "" {

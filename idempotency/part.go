@@ -74,8 +74,8 @@ type message struct {
 	isJSON      bool
 	boundary    string
 	fingerprint Digest
-	// stable is JSON content less what the Reader omits.
-	stable []byte
+	// With isJSON, json is the content, and stable is that less what the Reader omits.
+	json, stable document
 }
 
 // value returns the part's text, or "" if the request lacks it.
@@ -85,7 +85,7 @@ func (p Part) value(m *message) string {
 		if !m.isJSON {
 			return ""
 		}
-		return jsonValue(m.content, p.path)
+		return keyText(m.json.find(p.path))
 	case "header":
 		value := strings.Join(m.request.Header.Values(p.name), ", ")
 		// The IETF's draft quotes this header's value, and most clients don't.
@@ -118,8 +118,7 @@ func only(values []string) string {
 	return values[0]
 }
 
-func jsonValue(content []byte, path jsonpath.Path) string {
-	node := path.Find(jsonpath.Root(content))
+func keyText(node gjson.Result) string {
 	switch {
 	case node.Type == gjson.Number:
 		return strings.Clone(node.Raw)
