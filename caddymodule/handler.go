@@ -206,7 +206,7 @@ func (h *Handler) provisionOutlet(ctx caddy.Context, o *intake.Outlet) (err erro
 		return fmt.Errorf("deliver: %w", err)
 	}
 	if h.Deliver == nil {
-		streamline(deliver, r.Limits.Concurrency)
+		h.upstream.streamline(ctx, r.Limits.Concurrency)
 	}
 	r.Upstream = h.upstream
 	if h.OnFailure != nil {

@@ -55,6 +55,8 @@ type nested struct {
 	routes   *caddyhttp.Subroute
 	server   *caddyhttp.Server
 	compiled caddyhttp.Handler
+	// direct, if set, sends in the place of the handlers.
+	direct *upstream.Proxy
 }
 
 func (a *App) newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested, error) {
@@ -77,6 +79,9 @@ func (a *App) newNested(ctx caddy.Context, routes *caddyhttp.Subroute) (*nested,
 
 // Send implements upstream.Sender.
 func (n *nested) Send(ctx context.Context, stored event.Request, body []byte, call *upstream.Call) upstream.Exchange {
+	if n.direct != nil {
+		return n.direct.Send(ctx, stored, body, call)
+	}
 	return upstream.Handler(n.serve).Send(context.WithValue(ctx, storedBodyKey{}, body), stored, body, call)
 }
 

@@ -30,15 +30,23 @@ func (w *recorder) Header() http.Header { return w.header }
 func (w *recorder) Flush() {}
 
 func (w *recorder) WriteHeader(status int) {
+	if status >= http.StatusOK && !w.call.Answered.Load() {
+		header := w.header.Clone()
+		header.Del("Trailer")
+		w.begin(status, header)
+	}
+}
+
+// begin keeps the header. Only its first call counts.
+func (w *recorder) begin(status int, header http.Header) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.reply != nil || status < http.StatusOK {
+	if w.reply != nil {
 		return
 	}
 	w.call.Answered.Store(true)
-	w.reply = &event.Reply{Status: status, Header: w.header.Clone()}
-	w.reply.Header.Del("Trailer")
-	if w.call.Relay != nil && w.header.Get("Content-Length") == "" {
+	w.reply = &event.Reply{Status: status, Header: header}
+	if w.call.Relay != nil && header.Get("Content-Length") == "" {
 		w.lingering = time.AfterFunc(linger, func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()

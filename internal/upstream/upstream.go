@@ -68,15 +68,21 @@ var errUnanswered = errors.New("no handler answered the request")
 
 // Send implements Sender.
 func (h Handler) Send(ctx context.Context, stored event.Request, body []byte, call *Call) Exchange {
+	return send(ctx, stored, body, call, h.serve)
+}
+
+func send(ctx context.Context, stored event.Request, body []byte, call *Call, serve func(*recorder, *http.Request) Failure) Exchange {
 	r, err := restore(stored, body)
 	if err != nil {
 		return Exchange{Err: err, Unsent: true}
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	wire := &wireWatch{call: call, cancel: cancel, replayable: isReplayable(r)}
-	w := &recorder{header: http.Header{}, call: call}
-	failure := h.serve(w, r.WithContext(wire.attach(ctx)))
+	wire := &wireWatch{call: call}
+	if isReplayable(&r) {
+		ctx, wire.cancel = context.WithCancelCause(ctx)
+		defer wire.cancel(nil)
+	}
+	w := &recorder{call: call}
+	failure := serve(w, r.WithContext(wire.attach(ctx)))
 
 	const clientClosedRequest = 499 // what reverse_proxy writes for a cancelled context
 	if x := w.result(); x.Reply != nil && (ctx.Err() == nil || x.Reply.Status != clientClosedRequest) {
@@ -94,7 +100,8 @@ func (h Handler) Send(ctx context.Context, stored event.Request, body []byte, ca
 }
 
 // serve turns a panic into an error. reverse_proxy panics when a reply breaks off.
-func (h Handler) serve(w http.ResponseWriter, r *http.Request) (failure Failure) {
+func (h Handler) serve(w *recorder, r *http.Request) (failure Failure) {
+	w.header = http.Header{}
 	defer func() {
 		if cause := recover(); cause != nil {
 			failure = Failure{Err: fmt.Errorf("the handler aborted: %v", cause)}
@@ -105,12 +112,12 @@ func (h Handler) serve(w http.ResponseWriter, r *http.Request) (failure Failure)
 
 // restore builds a request as a server would have. It has no GetBody, so that
 // Go's transport can't send it a second time.
-func restore(stored event.Request, body []byte) (*http.Request, error) {
+func restore(stored event.Request, body []byte) (http.Request, error) {
 	target, err := url.ParseRequestURI(stored.URI)
 	if err != nil {
-		return nil, errors.New("the stored request's path is malformed")
+		return http.Request{}, errors.New("the stored request's path is malformed")
 	}
-	r := &http.Request{
+	r := http.Request{
 		Method: stored.Method, URL: target, RequestURI: stored.URI, Host: stored.Host, Header: stored.Header,
 		Proto: stored.Proto, RemoteAddr: stored.RemoteAddr, Body: http.NoBody, ContentLength: int64(len(body)),
 	}

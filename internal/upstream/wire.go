@@ -10,9 +10,9 @@ import (
 
 // wireWatch follows an attempt's connections. Once it has one, the upstream may have acted.
 type wireWatch struct {
-	call       *Call
-	cancel     context.CancelCauseFunc
-	replayable bool
+	call *Call
+	// cancel is set if the request isReplayable.
+	cancel context.CancelCauseFunc
 
 	dialed, unanswered atomic.Bool
 }
@@ -37,7 +37,7 @@ func (w *wireWatch) attach(ctx context.Context) context.Context {
 		GetConn: func(string) { w.dialed.Store(true) },
 		GotConn: func(info httptrace.GotConnInfo) {
 			w.call.Connected.Store(true)
-			if w.unanswered.Swap(true) && w.replayable {
+			if w.unanswered.Swap(true) && w.cancel != nil {
 				// Cancelling alone would race with the write.
 				w.cancel(errLostConnection)
 				_ = info.Conn.Close()
