@@ -1,6 +1,7 @@
 package filestore
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 )
@@ -18,8 +19,7 @@ func checksum(key, value []byte) uint32 {
 
 // seal returns a copy of the value with its checksum.
 func seal(key, value []byte) []byte {
-	sealed := append(make([]byte, 0, len(value)+checksumLen), value...)
-	return binary.BigEndian.AppendUint32(sealed, checksum(key, value))
+	return bytes.Join([][]byte{value, binary.BigEndian.AppendUint32(nil, checksum(key, value))}, nil)
 }
 
 // unseal returns the value, also if it is not whole.

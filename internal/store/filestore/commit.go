@@ -54,7 +54,7 @@ func (l *commitLoop) run() {
 			return
 		case <-aged:
 			aged = nil
-			_ = l.db.use(l.db.checkpoint) // the journal stays as it was, and writes report the disk's trouble
+			_ = l.db.use(l.db.shortenJournal) // the journal stays as it was, and writes report the disk's trouble
 		case first := <-l.calls:
 			l.serve(l.gather(first))
 		}
@@ -79,19 +79,40 @@ func (l *commitLoop) gather(first *call) []*call {
 
 // serve answers the reads first, so that they don't wait for the fsync.
 func (l *commitLoop) serve(group []*call) {
-	var writes []*call
+	var reads, writes []*call
 	for _, c := range group {
 		switch {
 		case c.write != nil:
 			writes = append(writes, c)
 		case c.read != nil:
-			c.done <- l.db.use(func() error { return l.db.read(c.read) })
+			reads = append(reads, c)
 		default:
 			c.done <- c.alone(l.db)
 		}
 	}
-	if len(writes) > 0 {
+	if l.read(reads); len(writes) > 0 {
 		l.commit(writes)
+	}
+}
+
+// read lets the calls share a transaction. One that fails ends it, and those after it get another.
+func (l *commitLoop) read(reads []*call) {
+	for len(reads) > 0 {
+		err := l.db.use(func() error {
+			return l.db.read(func(t *txn) {
+				for ; len(reads) > 0; reads = reads[1:] {
+					clear(t.routes) // an answer may have parts of one
+					if reads[0].read(t); t.err != nil {
+						return
+					}
+					reads[0].done <- nil
+				}
+			})
+		})
+		if len(reads) > 0 {
+			reads[0].done <- err
+			reads = reads[1:]
+		}
 	}
 }
 

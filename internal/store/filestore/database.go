@@ -250,15 +250,15 @@ func (d *database) transact(room int, work func(*txn)) error {
 	work(t)
 	switch err = t.finish(); {
 	case err != nil:
-	case t.needsCheckpoint || t.journal.bytes+t.size > room:
+	case t.needsCheckpoint || t.journal.bytes+t.size > room || t.size > maxEntryBytes:
 		if d.changed != nil {
 			for key := range t.journal.values {
 				d.changed[key] = true
 			}
 		}
-		err = t.journal.checkpoint(tx)
+		err = t.journal.checkpoint(tx, !t.needsCheckpoint && d.changed == nil)
 	case len(t.changes) > 0:
-		err = t.journal.append(tx, t.changes, t.size)
+		err = errors.Join(t.journal.append(tx, t.changes, t.size), t.journal.settle(tx))
 	default:
 		done = true
 		return nil
@@ -271,7 +271,12 @@ func (d *database) transact(room int, work func(*txn)) error {
 }
 
 // checkpoint empties the journal.
-func (d *database) checkpoint() error { return d.transact(0, func(*txn) {}) }
+func (d *database) checkpoint() error {
+	return d.transact(0, func(t *txn) { t.needsCheckpoint = t.journal.bytes > 0 })
+}
+
+// shortenJournal is a checkpoint that may carry keys over.
+func (d *database) shortenJournal() error { return d.transact(0, func(*txn) {}) }
 
 // wipe overwrites the free pages, in which bbolt leaves what was deleted. It does nothing if nothing has changed since the last time.
 func (d *database) wipe() error {

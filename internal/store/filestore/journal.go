@@ -16,6 +16,8 @@ import (
 const (
 	maxJournalBytes = 16 << 20
 	maxJournalAge   = 2 * time.Second
+	// A commit over maxEntryBytes has large bodies, which the journal would only write twice.
+	maxEntryBytes = 2 << 20
 )
 
 // Each entry is a bucket with this one key. As a plain value it would be written again with its neighbours.
@@ -31,6 +33,8 @@ type journal struct {
 	// changes and entry are memory that each commit uses again. A checkpoint lets go of them.
 	changes []change
 	entry   []byte
+	// carried has the keys that the last checkpoint left for later commits to settle.
+	carried []string
 }
 
 // change is a key's new value, or nil if it is deleted.
@@ -137,26 +141,6 @@ func (j *journal) append(tx *bolt.Tx, changes []change, size int) error {
 		return err
 	}
 	return errors.Join(bucket.SetSequence(uint64(len(changes))), bucket.Put(keyChanges, entry))
-}
-
-func (j *journal) checkpoint(tx *bolt.Tx) error {
-	info, data := tx.Bucket(bucketInfo), tx.Bucket(bucketData)
-	keys, err := decodeCensus(info.Get(keyCensus))
-	if err != nil {
-		return err
-	}
-	err = j.each(func(key, value []byte) error {
-		if data.Get(key) != nil {
-			keys.remove(key)
-		}
-		if value == nil {
-			return data.Delete(key)
-		}
-		keys.add(key)
-		return data.Put(key, seal(key, value))
-	})
-	*j = journal{overlay: newOverlay()}
-	return errors.Join(err, info.Put(keyCensus, keys.encode()), emptyBucket(tx, bucketJournal))
 }
 
 func emptyBucket(tx *bolt.Tx, name []byte) error {

@@ -23,6 +23,8 @@ type version struct {
 	value []byte
 	// unstored means that the data bucket is known to lack the key, so that its deletion needs no record.
 	unstored bool
+	// carried means that the last checkpoint left the change in the journal, and settled that the data bucket has it by now.
+	carried, settled bool
 }
 
 func newOverlay() *overlay {
@@ -32,7 +34,7 @@ func newOverlay() *overlay {
 
 func (o *overlay) set(c change) {
 	old, changed := o.values[c.key]
-	if v := (version{c.value, old.unstored || !changed && c.isNew}); v.value == nil && v.unstored {
+	if v := (version{value: c.value, unstored: old.unstored || !changed && c.isNew}); v.value == nil && v.unstored {
 		delete(o.values, c.key)
 	} else {
 		o.values[c.key] = v
@@ -134,19 +136,16 @@ func (o *overlay) merge(changed func(btree.ItemIteratorG[string]), stored string
 	}
 }
 
-// each visits the changes, up to the first error. The value of a deleted key is nil.
-func (o *overlay) each(visit func(key, value []byte) error) (err error) {
+// unsettled yields the changes that the data bucket lacks.
+func (o *overlay) unsettled(yield func(key string, v version) bool) {
 	for key, v := range o.values {
-		if v.value == nil && err == nil {
-			err = visit([]byte(key), nil)
+		if v.value == nil && !v.settled && !yield(key, v) {
+			return
 		}
 	}
 	// In order, since bbolt splits a page only at the commit, and until then shifts it for every insert.
 	o.live.Ascend(func(key string) bool {
-		if err == nil {
-			err = visit([]byte(key), o.values[key].value)
-		}
-		return err == nil
+		v := o.values[key]
+		return v.settled || yield(key, v)
 	})
-	return err
 }

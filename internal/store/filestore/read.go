@@ -21,7 +21,8 @@ func (s *Store) Routes(ctx context.Context) ([]string, error) {
 // Holder implements store.Store.
 func (s *Store) Holder(ctx context.Context, name string, key idempotency.Digest) (*event.Holder, error) {
 	return view(ctx, s, func(t *txn) (*event.Holder, error) {
-		if holder := t.route(name).keys.find(key).holder; holder != "" {
+		// Without opening the route, whose counters take longer to read than the key.
+		if holder := (keys{txn: t, table: tableOf(name, keysTable)}).find(key).holder; holder != "" {
 			return event.DecodeHolder(holder), nil
 		}
 		return nil, nil

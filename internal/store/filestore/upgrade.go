@@ -56,13 +56,17 @@ func emptyOldJournal(tx *bolt.Tx) error {
 	if err != nil {
 		return err
 	}
-	err = j.each(func(key, value []byte) error {
-		if value == nil {
-			return data.Delete(key)
+	for key, v := range j.unsettled {
+		if v.value == nil {
+			err = data.Delete([]byte(key))
+		} else {
+			err = data.Put([]byte(key), v.value)
 		}
-		return data.Put(key, value)
-	})
-	return errors.Join(err, tx.DeleteBucket(bucketOldJournal))
+		if err != nil {
+			return err
+		}
+	}
+	return tx.DeleteBucket(bucketOldJournal)
 }
 
 // takeOverBatch moves the first of the old keys, in order. So a route's meta comes before its events, and those before its keys.
