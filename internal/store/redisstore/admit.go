@@ -21,6 +21,12 @@ type admitArgs struct {
 	Holder, Envelope, Progress, Body               []byte
 }
 
+// loneArgs have in Staged the length of a body that travels apart. See stage.
+type loneArgs struct {
+	admitArgs
+	Staged int
+}
+
 // entrantArgs name their route, by its meta hash. The first for each route brings its limits.
 type entrantArgs struct {
 	admitArgs
@@ -56,7 +62,7 @@ func (r admitResult) admitted() store.Admitted {
 }
 
 var (
-	admitScript = newScript[admitArgs, admitResult]("pace", "groups", "admission", "admit")
+	admitScript = newScript[loneArgs, admitResult]("pace", "groups", "admission", "admit")
 	// The code for one route is the body of a function here, so that it can run for several.
 	admitAllScript = scriptOf[entrantArgs, admitResult](
 		"local function open_route(KEYS, limits)\n" + routeSource("pace", "groups", "admission") + "return admission end\n" + luaSource("admit_all"))
@@ -68,7 +74,12 @@ func (s *Store) Admit(ctx context.Context, l store.Limits, a store.Admission) (s
 	if err != nil {
 		return store.Admitted{}, err
 	}
-	r, _, err := admitScript.within(l).change(ctx, s, a.Event.ID.Route(), args)
+	var r admitResult
+	if route := a.Event.ID.Route(); len(args.Body) > maxScriptBody {
+		r, err = s.admitLarge(ctx, l, route, loneArgs{admitArgs: args})
+	} else {
+		r, _, err = admitScript.within(l).change(ctx, s, route, loneArgs{admitArgs: args})
+	}
 	return r.admitted(), err
 }
 

@@ -34,10 +34,11 @@ type Store struct {
 	connection
 	*homes
 	archive
-	writes   *writer
-	sentinel bool
-	now      func() time.Time
-	grace    store.Grace
+	// lookups wait for no replica, and behind no write.
+	writes, lookups *pipeliner
+	sentinel        bool
+	now             func() time.Time
+	grace           store.Grace
 }
 
 // connection is how a store reaches Redis.
@@ -55,8 +56,9 @@ func Open(o Options) (*Store, error) {
 		return nil, err
 	}
 	c := connection{client: connect(0), bulk: connect(bulkTimeout), prefix: cmp.Or(o.Prefix, "hookguard:"), replicas: o.Replicas}
-	s := &Store{connection: c, homes: &homes{conn: c}, writes: &writer{connection: c}, now: o.Now, sentinel: strings.Contains(o.URL, "+sentinel://")}
-	s.archive = archive{s}
+	s := &Store{connection: c, homes: &homes{conn: c}, writes: &pipeliner{connection: c}, now: o.Now, sentinel: strings.Contains(o.URL, "+sentinel://")}
+	s.archive, s.lookups = archive{s}, &pipeliner{connection: c}
+	s.lookups.replicas = 0
 	return s, nil
 }
 

@@ -12,13 +12,14 @@ import (
 type call struct {
 	commands []*command
 	result   *redis.Cmd
+	staged   *redis.IntCmd
 	err      error
 }
 
 // takesMany reports whether a script takes the arguments of several commands in one run,
 // in which they share the reading and writing of counters and indexes.
 func takesMany(script *redis.Script) bool {
-	return script == admitScript.lua() || script == applyScript.lua()
+	return script == admitScript.lua() || script == applyScript.lua() || script == holdersScript
 }
 
 // canJoin compares the limits too: for a moment after a reload, a route has two sets of them.

@@ -30,6 +30,8 @@ type command struct {
 	script *redis.Script
 	key    string
 	args   []any
+	// stage, if set, is written first.
+	stage *stage
 
 	result *redis.Cmd
 	err    error
@@ -44,20 +46,20 @@ type lane struct {
 	busy    bool
 }
 
-// writer sends the scripts that change something, and waits for the replicas.
-type writer struct {
+// pipeliner sends scripts, and waits for the replicas.
+type pipeliner struct {
 	connection
 	// lanes has a *lane for each route.
 	lanes sync.Map
 }
 
-// run runs a script that changes a route's keys, or with no home one record.
-func (w *writer) run(ctx context.Context, route home, script *redis.Script, key string, args []any) (*redis.Cmd, error) {
-	c := &command{ctx: ctx, script: script, key: key, args: args, done: make(chan struct{})}
+// run runs a script on a route's keys, or with no home on one record.
+func (w *pipeliner) run(ctx context.Context, route home, c *command) (*redis.Cmd, error) {
+	c.ctx, c.done = ctx, make(chan struct{})
 	switch {
 	case route == "":
-		w.send(ctx, w.client, w.key(ownHome(key), "barrier"), []*command{c}) // on the record's shard, and under the prefix that an ACL allows
-	case size(args) > maxSharedBytes:
+		w.send(ctx, w.client, w.key(ownHome(c.key), "barrier"), []*command{c}) // on the record's shard, and under the prefix that an ACL allows
+	case c.stage != nil || size(c.args) > maxSharedBytes:
 		w.send(ctx, w.bulk, w.key(route, "barrier"), []*command{c})
 	default:
 		w.enqueue(route, c)
@@ -82,7 +84,7 @@ func size(args []any) (total int) {
 	return total
 }
 
-func (w *writer) enqueue(route home, c *command) {
+func (w *pipeliner) enqueue(route home, c *command) {
 	stored, ok := w.lanes.Load(route)
 	if !ok {
 		stored, _ = w.lanes.LoadOrStore(route, new(lane))
@@ -97,7 +99,7 @@ func (w *writer) enqueue(route home, c *command) {
 	}
 }
 
-func (w *writer) drain(l *lane, barrier string) {
+func (w *pipeliner) drain(l *lane, barrier string) {
 	for commands := l.take(); len(commands) > 0; commands = l.take() {
 		ctx, cancel := context.WithTimeout(context.Background(), pipelineTimeout)
 		w.send(ctx, w.client, barrier, commands)
@@ -120,11 +122,11 @@ func (l *lane) take() (commands []*command) {
 	return commands
 }
 
-func (w *writer) send(ctx context.Context, client redis.UniversalClient, barrier string, commands []*command) {
+func (w *pipeliner) send(ctx context.Context, client redis.UniversalClient, barrier string, commands []*command) {
 	w.runCalls(ctx, client, barrier, merge(commands))
 }
 
-func (w *writer) runCalls(ctx context.Context, client redis.UniversalClient, barrier string, calls []*call) {
+func (w *pipeliner) runCalls(ctx context.Context, client redis.UniversalClient, barrier string, calls []*call) {
 	w.pipe(ctx, client, barrier, calls, (*redis.Script).EvalSha)
 	var unknown, apart []*call
 	for _, c := range calls {
@@ -151,7 +153,7 @@ func (w *writer) runCalls(ctx context.Context, client redis.UniversalClient, bar
 
 type evaluator func(*redis.Script, context.Context, redis.Scripter, []string, ...any) *redis.Cmd
 
-func (w *writer) pipe(ctx context.Context, client redis.UniversalClient, barrier string, calls []*call, eval evaluator) {
+func (w *pipeliner) pipe(ctx context.Context, client redis.UniversalClient, barrier string, calls []*call, eval evaluator) {
 	var (
 		node redis.Cmdable = client
 		err  error
@@ -165,6 +167,9 @@ func (w *writer) pipe(ctx context.Context, client redis.UniversalClient, barrier
 		pipe := node.Pipeline()
 		for _, c := range calls {
 			first := c.commands[0]
+			if first.stage != nil {
+				c.staged = first.stage.queue(ctx, pipe)
+			}
 			c.result = eval(first.script, ctx, pipe, []string{first.key}, c.args()...)
 		}
 		err = w.exec(ctx, pipe, barrier)
@@ -173,6 +178,8 @@ func (w *writer) pipe(ctx context.Context, client redis.UniversalClient, barrier
 		c.err = err
 		if c.result != nil && c.result.Err() != nil {
 			c.err = c.result.Err()
+		} else if c.staged != nil && c.staged.Err() != nil {
+			c.err = c.staged.Err()
 		}
 		if c.err != nil && clustered {
 			cluster.ReloadState(ctx)
@@ -181,7 +188,7 @@ func (w *writer) pipe(ctx context.Context, client redis.UniversalClient, barrier
 }
 
 // exec returns an error that fails every command, whatever its own reply.
-func (w *writer) exec(ctx context.Context, pipe redis.Pipeliner, barrier string) error {
+func (w *pipeliner) exec(ctx context.Context, pipe redis.Pipeliner, barrier string) error {
 	var fence, wait *redis.Cmd
 	if w.replicas > 0 {
 		// A script that wrote nothing may have read a claim that no replica has yet.

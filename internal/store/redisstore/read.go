@@ -26,17 +26,22 @@ func (s *Store) Routes(ctx context.Context) ([]string, error) {
 	return routes, nil
 }
 
+var holdersScript = redis.NewScript(dragonflyFlags + luaSource("holders"))
+
 // Holder implements store.Store.
 func (s *Store) Holder(ctx context.Context, route string, key idempotency.Digest) (*event.Holder, error) {
 	home, err := s.home(ctx, route)
 	if err != nil {
 		return nil, err
 	}
-	holder, err := s.get(ctx, s.key(home, "k:"+keyName(key)))
-	if holder == "" {
+	answer, err := s.lookups.run(ctx, home, &command{script: holdersScript, key: s.key(home, "meta"), args: []any{0, []byte(nil), s.key(home, "k:"+keyName(key))}})
+	if err != nil {
 		return nil, err
 	}
-	return event.DecodeHolder(holder), nil
+	if found, _ := answer.Val().([]any); reply(found).text(0) != "" {
+		return event.DecodeHolder(reply(found).text(0)), nil
+	}
+	return nil, nil
 }
 
 type getArgs struct{ Serial string }

@@ -17,12 +17,7 @@ func (s *Store) recordKey(key idempotency.Digest) string { return s.prefix + "re
 
 // Load implements store.Records.
 func (s *Store) Load(ctx context.Context, key idempotency.Digest) (string, error) {
-	return s.get(ctx, s.recordKey(key))
-}
-
-// get returns "" for a key that doesn't exist.
-func (s *Store) get(ctx context.Context, key string) (string, error) {
-	value, err := s.client.Get(ctx, key).Result()
+	value, err := s.client.Get(ctx, s.recordKey(key)).Result()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return "", fmt.Errorf("redis: %w", err)
 	}
@@ -31,7 +26,9 @@ func (s *Store) get(ctx context.Context, key string) (string, error) {
 
 // Swap implements store.Records.
 func (s *Store) Swap(ctx context.Context, swap store.Swap) (string, error) {
-	result, err := s.writes.run(ctx, "", swapScript, s.recordKey(swap.Key), []any{swap.Old, swap.New, max(swap.TTL.Milliseconds(), 1), swap.Claim})
+	result, err := s.writes.run(ctx, "", &command{
+		script: swapScript, key: s.recordKey(swap.Key), args: []any{swap.Old, swap.New, max(swap.TTL.Milliseconds(), 1), swap.Claim},
+	})
 	if err != nil {
 		return "", err
 	}

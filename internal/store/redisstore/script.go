@@ -92,6 +92,8 @@ type script[Args, Result any] struct {
 	args   layout[Args]
 	result layout[Result]
 	limits []byte
+	// stage has its key within the route.
+	stage *stage
 }
 
 // within returns the script with its `limits` set.
@@ -134,6 +136,7 @@ var refusals = map[string]error{
 	"key_taken":      store.ErrKeyTaken,
 	"full":           store.ErrFull,
 	"unknown_path":   store.ErrUnknownPath,
+	"no_body":        errNoBody,
 	"too_many_paths": store.ErrTooManyPaths,
 }
 
@@ -152,7 +155,11 @@ func (sc script[Args, Result]) change(ctx context.Context, s *Store, route strin
 	if err != nil {
 		return result, nil, err
 	}
-	answer, err := s.writes.run(ctx, home, sc.lua(), s.key(home, "meta"), sc.encode(s, args...))
+	c := &command{script: sc.lua(), key: s.key(home, "meta"), args: sc.encode(s, args...)}
+	if sc.stage != nil {
+		c.stage = &stage{key: s.key(home, sc.stage.key), body: sc.stage.body}
+	}
+	answer, err := s.writes.run(ctx, home, c)
 	if err != nil {
 		return result, nil, err
 	}

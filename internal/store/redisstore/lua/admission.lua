@@ -134,7 +134,11 @@ local function enter(a)
     a.due = now
     add(SCHEDULES[a.task], stamp(now), serial)
   end
-  put(serial, a, 'envelope', a.envelope, 'progress', a.progress, 'body', a.body)
+  if a.body then
+    put(serial, a, 'envelope', a.envelope, 'progress', a.progress, 'body', a.body)
+  else
+    put(serial, a, 'envelope', a.envelope, 'progress', a.progress)
+  end
   if a.superseded then put(serial, a, 'superseded', 1) end
   if a.claims then claimed[#claimed + 1], claimed[#claimed + 2] = holder_prefix .. a.key, a.holder end
   if a.group ~= '' then format = FORMAT end
