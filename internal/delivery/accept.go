@@ -69,6 +69,8 @@ type Receiver struct {
 	Traffic Counter
 	// Spool is needed by routes that spool.
 	Spool Spool
+
+	recent recentKeys
 }
 
 // Accept claims and stores an event, and waits for its result as long as the

@@ -17,20 +17,28 @@ var ErrConflict = errors.New("this key was used before with another body")
 // ErrInFlight refuses a copy on a route for API clients.
 var ErrInFlight = errors.New("the first request with this key is still being processed")
 
+// duplicate is the answer to a request that is taken for a copy of the holder's.
+func duplicate(r *route.Route, ev *event.Event, holder *event.Holder) Answer {
+	answer := Answer{Result: Duplicate, ID: event.JoinID(r.Name, holder.Serial), Unlike: holder.Content != event.TagOf(ev.Content)}
+	switch {
+	case !holder.HasBodyOf(ev):
+	case holder.Sender == event.TagOf(ev.Sender):
+		answer.Reply = holder.Reply
+	case holder.Reply != nil && !holder.Accepted():
+		// An acknowledgement would pass a rejection off as accepted.
+		answer.Reply = &event.Reply{Status: holder.Reply.Status}
+	}
+	return answer
+}
+
 // answerCopy answers a request whose key another event holds.
 func (rc *Receiver) answerCopy(r *route.Route, ev *event.Event, holder *event.Holder) (Answer, error) {
-	answer := Answer{Result: Duplicate, ID: event.JoinID(r.Name, holder.Serial), Unlike: holder.Content != event.TagOf(ev.Content)}
+	answer := duplicate(r, ev, holder)
 	if holder.Damaged {
 		// Dropping it could lose an event, and delivering it could repeat one, so a person decides.
 		return rc.keepConflict(r, ev, answer.ID, store.Timeout)
 	}
 	if holder.HasBodyOf(ev) {
-		if holder.Sender == event.TagOf(ev.Sender) {
-			answer.Reply = holder.Reply
-		} else if holder.Reply != nil && !holder.Accepted() {
-			// An acknowledgement would pass a rejection off as accepted.
-			answer.Reply = &event.Reply{Status: holder.Reply.Status}
-		}
 		if r.APIClients && holder.Reply == nil && !holder.Accepted() {
 			return rc.answerEarlyCopy(r, answer)
 		}
