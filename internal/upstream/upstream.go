@@ -68,10 +68,13 @@ var errUnanswered = errors.New("no handler answered the request")
 
 // Send implements Sender.
 func (h Handler) Send(ctx context.Context, stored event.Request, body []byte, call *Call) Exchange {
-	return send(ctx, stored, body, call, h.serve)
+	return send(ctx, stored, body, call, func(w *recorder, r *http.Request) Failure {
+		w.header = http.Header{}
+		return h(w, r)
+	})
 }
 
-func send(ctx context.Context, stored event.Request, body []byte, call *Call, serve func(*recorder, *http.Request) Failure) Exchange {
+func send(ctx context.Context, stored event.Request, body []byte, call *Call, serve server) Exchange {
 	r, err := restore(stored, body)
 	if err != nil {
 		return Exchange{Err: err, Unsent: true}
@@ -82,7 +85,7 @@ func send(ctx context.Context, stored event.Request, body []byte, call *Call, se
 		defer wire.cancel(nil)
 	}
 	w := &recorder{call: call}
-	failure := serve(w, r.WithContext(wire.attach(ctx)))
+	failure := serve.guarded(w, r.WithContext(wire.attach(ctx)))
 
 	const clientClosedRequest = 499 // what reverse_proxy writes for a cancelled context
 	if x := w.result(); x.Reply != nil && (ctx.Err() == nil || x.Reply.Status != clientClosedRequest) {
@@ -99,15 +102,16 @@ func send(ctx context.Context, stored event.Request, body []byte, call *Call, se
 	return Exchange{Err: cmp.Or(context.Cause(ctx), failure.Err, errUnanswered), Unsent: triedToConnect && !call.Connected.Load()}
 }
 
-// serve turns a panic into an error. reverse_proxy panics when a reply breaks off.
-func (h Handler) serve(w *recorder, r *http.Request) (failure Failure) {
-	w.header = http.Header{}
+type server func(*recorder, *http.Request) Failure
+
+// guarded turns a panic into an error. reverse_proxy panics when a reply breaks off.
+func (serve server) guarded(w *recorder, r *http.Request) (failure Failure) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			failure = Failure{Err: fmt.Errorf("the handler aborted: %v", cause)}
 		}
 	}()
-	return h(w, r)
+	return serve(w, r)
 }
 
 // restore builds a request as a server would have. It has no GetBody, so that

@@ -98,3 +98,18 @@ func TestAFileThatBboltCompactedCanBeWiped(t *testing.T) {
 		require.NoError(t, errors.Join(s.Wipe(t.Context()), s.Close()))
 	}
 }
+
+func TestAReadThatPanicsFailsNoOther(t *testing.T) {
+	s, ran := openNew(t, nil, maxJournalBytes), 0
+	var group []*call
+	for _, read := range []func(*txn){func(*txn) { ran++ }, func(*txn) { panic("a bug") }, func(*txn) { ran++ }} {
+		group = append(group, &call{ctx: t.Context(), done: make(chan error, 1), read: read})
+	}
+	require.NoError(t, s.loop.alone(t.Context(), func(*database) error {
+		s.loop.serve(group)
+		return nil
+	}))
+	require.NoError(t, errors.Join(<-group[0].done, <-group[2].done))
+	require.ErrorContains(t, <-group[1].done, "a bug")
+	require.Equal(t, 2, ran)
+}
