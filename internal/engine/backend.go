@@ -7,7 +7,7 @@ import (
 	"github.com/hookguard/hookguard/internal/alert"
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/monitor"
-	"github.com/hookguard/hookguard/internal/n8nrun"
+	"github.com/hookguard/hookguard/internal/notice"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/move"
 	"github.com/hookguard/hookguard/internal/worker"
@@ -26,7 +26,7 @@ type Backend struct {
 	senders delivery.Senders
 	figures monitor.Memory
 	alerts  alert.Memory
-	blind   n8nrun.BlindSpots
+	blind   notice.Board
 
 	restoring sync.Mutex
 }

@@ -58,7 +58,7 @@ type Config struct {
 	ConsoleURL string
 	// Access has the rules of all consoles, to check them. Each console applies its own.
 	Access []access.Rule
-	// Notices may be nil.
+	// Notices are those of this configuration, so a reload clears them. It may be nil.
 	Notices *notice.Board
 	Log     *zap.Logger
 	Metrics *metrics.Set

@@ -3,7 +3,6 @@ package n8nrun
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/notice"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/worker"
@@ -34,8 +34,9 @@ type Follower struct {
 	*Executions
 	Deliverer *delivery.Deliverer
 	Routes    route.Table
-	Blind     *BlindSpots
-	// Damaged takes an event whose stored record is.
+	// Blind has the blind spots that this process has met. It outlives reloads.
+	Blind *notice.Board
+	// Damaged takes an event whose stored record is damaged.
 	Damaged worker.Handler
 
 	woken chan struct{}
@@ -58,7 +59,7 @@ func (f *Follower) Wake() {
 // AnsweredEarly implements delivery.Follower.
 func (f *Follower) AnsweredEarly(r *route.Route) {
 	if f.unaware(r) {
-		f.Blind.note(earlyAnswer(r.Name), f.Client.Log)
+		f.Blind.Post(earlyAnswer(r.Name), f.Client.Log)
 	}
 }
 
@@ -70,7 +71,7 @@ func (f *Follower) Run(ctx context.Context) {
 	var followed, others []*route.Route
 	// Instances that differ in their routes each follow their own.
 	name := []string{"follower"}
-	for _, key := range slices.Sorted(maps.Keys(f.Routes)) {
+	for _, key := range f.Routes.Names() {
 		if r := f.Routes[key]; f.Follows(r) {
 			followed, name = append(followed, r), append(name, key)
 		} else {

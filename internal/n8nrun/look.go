@@ -157,7 +157,7 @@ func (l *look) eliminate(ev *event.Event) {
 	}
 	if t.untraced {
 		l.mirror.Forgo(ev.LastAttempt().At)
-		l.Blind.note(noExecution(ev.ID.Route()), l.Client.Log)
+		l.Blind.Post(noExecution(ev.ID.Route()), l.Client.Log)
 	}
 	l.conclude(ev, checked(retrypolicy.Delivered, ""))
 }
@@ -246,7 +246,7 @@ func (l *look) checkAwaited(ev *event.Event) {
 			l.lose(ev, fmt.Sprintf("n8n no longer has execution %s, which was not seen to end", id))
 			return
 		case x.State == n8n.StatusGone:
-			l.Blind.note(noExecution(ev.ID.Route()), l.Client.Log)
+			l.Blind.Post(noExecution(ev.ID.Route()), l.Client.Log)
 		case x.Failed():
 			if x, ok = l.read(x); !ok {
 				return

@@ -14,7 +14,7 @@ type Notice struct{ Route, What, Fix string }
 // maxPerRoute bounds what senders can make a route say, since a notice may name a path.
 const maxPerRoute = 20
 
-// Board has the notices of one configuration, so a reload clears it. The zero value is ready.
+// Board has each notice once. The zero value is ready.
 type Board struct {
 	mu      sync.Mutex
 	byRoute map[string][]Notice
