@@ -13,7 +13,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hookguard/hookguard/internal/access"
-	"github.com/hookguard/hookguard/internal/backup"
 	"github.com/hookguard/hookguard/internal/engine"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/operator"
@@ -104,7 +103,7 @@ func Explain(log *zap.Logger, err error) (status int, says string) {
 		return http.StatusForbidden, err.Error()
 	case errors.Is(err, store.ErrNotFound), errors.Is(err, operator.ErrNoRoute):
 		return http.StatusNotFound, err.Error()
-	case errors.As(err, new(operator.RefusedError)), errors.Is(err, store.ErrKeyTaken), errors.Is(err, store.ErrTooManyPaths), errors.As(err, new(backup.RefusedError)):
+	case errors.As(err, new(operator.RefusedError)), errors.Is(err, store.ErrKeyTaken), errors.Is(err, store.ErrTooManyPaths):
 		return http.StatusConflict, err.Error()
 	case errors.As(err, new(*store.DamageError)), errors.As(err, new(store.NewerFormatError)), errors.As(err, new(store.CompactError)), errors.As(err, new(archiveError)):
 		return http.StatusServiceUnavailable, err.Error()

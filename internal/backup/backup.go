@@ -16,6 +16,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/handover"
+	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/spool"
@@ -142,7 +143,7 @@ func (d dump) events(ctx context.Context, name string) error {
 		case written[ev.ID]:
 			return nil
 		case ev.HalfMoved():
-			return RefusedError(fmt.Sprintf("the event %s is half moved or half restored, and has no state yet: let that work end", ev.ID))
+			return operator.RefusedError(fmt.Sprintf("the event %s is half moved or half restored, and has no state yet: let that work end", ev.ID))
 		case len(links.Members) > 0 || links.Batch != "" || ev.Gathers:
 			written[ev.ID] = true
 		}

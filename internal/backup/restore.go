@@ -11,19 +11,15 @@ import (
 
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/internal/store/move"
 )
 
-// RefusedError says why the store is in no state for a backup or a restore.
-type RefusedError string
-
-func (e RefusedError) Error() string { return string(e) }
-
 const (
-	errNotEmpty  = RefusedError("a backup restores only into an empty store")
-	errRestoring = RefusedError("a restore into this store has begun and not ended: let it end, or run it again with the same backup")
+	errNotEmpty  = operator.RefusedError("a backup restores only into an empty store")
+	errRestoring = operator.RefusedError("a restore into this store has begun and not ended: let it end, or run it again with the same backup")
 )
 
 // restoring names the record of a restore that has begun and not ended. It has the backup's checksum, and then the mark parked.

@@ -17,7 +17,7 @@ import (
 	"github.com/hookguard/hookguard/internal/worker"
 )
 
-// RefusedError says why an action doesn't apply to an event as it now is.
+// RefusedError says why an action doesn't apply to an event, or to the store, as it now is.
 type RefusedError string
 
 func (e RefusedError) Error() string { return string(e) }
