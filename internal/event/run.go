@@ -91,21 +91,6 @@ func (p *Progress) abandonRun(now time.Time) {
 	p.Run, p.StartsOver = Run{AbandonedRuns: p.PossibleRuns, Since: now}, false
 }
 
-// Via is how an attempt went about its work.
-type Via string
-
-// The ways of an attempt.
-const (
-	// Sent is a request for an event that had not run.
-	Sent Via = "sent"
-	// Resent is a request for an event that may have run before.
-	Resent Via = "resent"
-	// Resumed carried a failed execution on from its failed node.
-	Resumed Via = "resumed"
-	// Checked only asked n8n how the run stands.
-	Checked Via = "checked"
-)
-
 // Start is where a replay begins.
 type Start string
 

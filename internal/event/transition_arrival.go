@@ -92,4 +92,4 @@ func (t Transition) Unpark() Transition {
 }
 
 // HalfMoved reports whether the event is parked.
-func (e *Event) HalfMoved() bool { return e.Token == parkedToken }
+func (s Status) HalfMoved() bool { return s.Token == parkedToken }

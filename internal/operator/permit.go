@@ -67,7 +67,7 @@ func (o *Operator) Permit(ev *event.Event, d event.Decision, force bool) error {
 		return RefusedError("an error report has no request to send again: run its workflow in n8n")
 	case ev.State == event.Delivered && !force:
 		return RefusedError("the event was delivered: running it a second time takes force")
-	case ev.State == event.Dead && !force && ev.AwaitsLateAnswer(r.Overtime):
+	case ev.State == event.Dead && !force && ev.LastAttempt().AwaitsLateAnswer(r.Overtime):
 		return RefusedError("its last attempt may still be running, and its answer is listened for until the route's overtime is over: wait, or use force")
 	case ev.Superseded && !force:
 		return errSuperseded
