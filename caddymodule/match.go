@@ -14,6 +14,26 @@ import (
 	"github.com/hookguard/hookguard/internal/intake"
 )
 
+// Approval picks the events that need a person's approval.
+type Approval struct {
+	// Request matchers. Default: every event.
+	MatcherSetsRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
+	// On a branch: its copies go at once, even if their originals are held.
+	Off bool `json:"off,omitempty"`
+}
+
+func (h *Handler) parseApproval(helper httpcaddyfile.Helper) (err error) {
+	h.RequireApproval = new(Approval)
+	if helper.NextArg() {
+		if h.RequireApproval.Off = helper.Val() == "off"; h.RequireApproval.Off {
+			return nil
+		}
+		helper.Prev()
+	}
+	h.RequireApproval.MatcherSetsRaw, err = parseMatcher(helper, "require_approval")
+	return err
+}
+
 // parseMatcher reads the matcher that follows, if there is one.
 func parseMatcher(helper httpcaddyfile.Helper, option string) (caddyhttp.RawMatcherSets, error) {
 	given := helper.CountRemainingArgs() > 0
