@@ -8,25 +8,19 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/internal/problem"
-	"github.com/hookguard/hookguard/internal/search"
 	"github.com/hookguard/hookguard/triage"
 )
 
-// redirect sets Location itself: http.Redirect would resolve it against a path that Caddy may have stripped.
-func (v visit) redirect(query url.Values) error {
-	v.w.Header().Set("Location", "?"+query.Encode())
-	v.w.WriteHeader(http.StatusSeeOther)
-	return nil
-}
+// submission is a visit that posts a form.
+type submission struct{ visit }
 
 // act handles a form. The address names what it is about, and the form what to do.
-func (v visit) act() error {
+func (v submission) act() error {
 	if err := v.r.ParseForm(); err != nil {
 		return problem.BadRequestError("the form is malformed or too large")
 	}
@@ -48,13 +42,13 @@ func (v visit) act() error {
 }
 
 // forms are the actions that are not on events.
-var forms = map[string]func(visit) error{
-	"compact": visit.compact,
-	"pause":   func(v visit) error { return v.setPaused(true) },
-	"resume":  func(v visit) error { return v.setPaused(false) },
+var forms = map[string]func(submission) error{
+	"compact": submission.compact,
+	"pause":   func(v submission) error { return v.setPaused(true) },
+	"resume":  func(v submission) error { return v.setPaused(false) },
 }
 
-func (v visit) setPaused(paused bool) (err error) {
+func (v submission) setPaused(paused bool) (err error) {
 	form := v.r.PostForm
 	request := admin.PauseRequest{Routes: form["route"], All: form.Has("all")}
 	request.Who, request.Note, request.For = v.user, form.Get("note"), strings.TrimSpace(form.Get("for"))
@@ -70,7 +64,7 @@ func (v visit) setPaused(paused bool) (err error) {
 	return v.redirect(url.Values{"view": {"overview"}})
 }
 
-func (v visit) remarks() admin.Remarks {
+func (v submission) remarks() admin.Remarks {
 	form := v.r.PostForm
 	return admin.Remarks{
 		Who: v.user, Category: triage.Category(form.Get("category")), Note: form.Get("note"), Version: form.Get("version"),
@@ -89,7 +83,7 @@ type endingPage struct {
 	rights
 }
 
-func (v visit) decide(id string, action event.Action) error {
+func (v submission) decide(id string, action event.Action) error {
 	if action == event.Amend {
 		return v.amend(id)
 	}
@@ -105,11 +99,11 @@ func (v visit) decide(id string, action event.Action) error {
 		return v.redirect(url.Values{"event": {id}, "done": {string(action)}, "repeated": {strconv.FormatBool(decided.Repeated)}})
 	}
 	// The event may have no page any more.
-	render(v, http.StatusOK, "ended", "Event "+action.Done(), endingPage{Event: v.row(admin.View(v.desk, decided.Event)), Action: action, Repeated: decided.Repeated, rights: v.rights()})
+	render(v.visit, http.StatusOK, "ended", "Event "+action.Done(), endingPage{Event: v.row(admin.View(v.desk, decided.Event)), Action: action, Repeated: decided.Repeated, rights: v.rights()})
 	return nil
 }
 
-func (v visit) askFirst(id string, action event.Action) error {
+func (v submission) askFirst(id string, action event.Action) error {
 	ev, err := v.desk.Finder.Event(v.ctx, id)
 	if err != nil {
 		return err
@@ -128,50 +122,14 @@ func (v visit) askFirst(id string, action event.Action) error {
 		}
 		page.Related = v.rowsOf(slices.DeleteFunc(family, func(other *event.Event) bool { return other == ev }))
 	}
-	render(v, http.StatusOK, "ending", "Confirm", page)
+	render(v.visit, http.StatusOK, "ending", "Confirm", page)
 	return nil
 }
 
-func (v visit) compact() error {
+func (v submission) compact() error {
 	done, err := admin.Compact(context.WithoutCancel(v.ctx), v.desk)
 	if err == nil {
-		render(v, http.StatusOK, "compacted", "Compacted", done)
+		render(v.visit, http.StatusOK, "compacted", "Compacted", done)
 	}
 	return err
-}
-
-// confirm shows what a bulk action would do, and pins the moment, so that no more than that is done.
-func (v visit) confirm(query url.Values) error {
-	if query.Get("as_of") == "" {
-		query.Set("as_of", search.Now())
-	}
-	return v.bulk(query, admin.Bulk{DryRun: true}, "confirm")
-}
-
-type bulkPage struct {
-	search.Page
-	*admin.BulkResult
-	Action event.Action
-	// From and To are the times that Since and Until stand for.
-	From, To time.Time
-	Rows     []row
-	rights
-}
-
-func (v visit) bulk(query url.Values, b admin.Bulk, page string) (err error) {
-	action := event.Action(query.Get("action"))
-	query.Del("action")
-	if b.Page, err = search.ParsePage(query); err != nil {
-		return err
-	}
-	result, err := admin.DecideAll(v.ctx, v.desk, action, b)
-	if err != nil {
-		return err
-	}
-	shown := bulkPage{Page: b.Page, BulkResult: &result, Action: action, Rows: v.rows(result.Sample), rights: v.rights()}
-	// ParsePage has checked both.
-	asOf, _ := b.Moment()
-	shown.From, shown.To, _ = b.Period(asOf)
-	render(v, http.StatusOK, page, "Bulk "+string(action), shown)
-	return nil
 }

@@ -40,7 +40,7 @@ func changesOf(form url.Values) (c admin.Changes, _ error) {
 	return c, c.SetHeaders(admin.Lines(form.Get("headers")), strings.Fields(strings.ReplaceAll(form.Get("remove"), ",", " ")))
 }
 
-func (v visit) amend(id string) error {
+func (v submission) amend(id string) error {
 	ev, err := v.desk.Finder.Event(v.ctx, id)
 	if err != nil {
 		return err

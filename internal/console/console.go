@@ -64,7 +64,7 @@ func Serve(e *engine.Desk, w http.ResponseWriter, r *http.Request, user string) 
 		problem.Write(w, http.StatusForbidden, "the request came from another site")
 	case r.Method == http.MethodPost:
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
-		err = v.act()
+		err = submission{v}.act()
 	case r.Method == http.MethodGet, r.Method == http.MethodHead:
 		err = v.show()
 	default:
@@ -127,4 +127,11 @@ func render[T any](v visit, status int, page, title string, data T) {
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(status)
 	_, _ = html.WriteTo(v.w) // fails only if the browser has left
+}
+
+// redirect sets Location itself: http.Redirect would resolve it against a path that Caddy may have stripped.
+func (v visit) redirect(query url.Values) error {
+	v.w.Header().Set("Location", "?"+query.Encode())
+	v.w.WriteHeader(http.StatusSeeOther)
+	return nil
 }
