@@ -62,6 +62,9 @@ func TestTheCommandLine(t *testing.T) {
 		assert.Equal(t, 4, strings.Count(command(t, c, 0, "export", "--state", "dead"), `"body":`))
 		assert.Contains(t, command(t, c, 1, "events", "--state", "gone"), "state:")
 		assert.Contains(t, command(t, c, 4, "show", "nonsense"), "no such event")
+		assert.Contains(t, command(t, c, 4, "events", "--route", "n9n"), "no such route")
+		assert.Contains(t, command(t, c, 4, "export", "--route", "n9n"), "no such route")
+		assert.Contains(t, command(t, c, 0, "events", "--route", route, "--key", "unknown"), "No event matches")
 		command(t, c, 5, "replay", held)
 
 		assert.Contains(t, command(t, c, 0, "replay", "--route", route, "--dry-run"), "4 of 4 would be replayed")

@@ -25,6 +25,9 @@ type EventList struct {
 	Hint string `json:"hint,omitzero"`
 }
 
+// HintNoRoute is the hint of a list that is empty, and whose filter names an unknown route.
+const HintNoRoute = "No route has that name."
+
 // View returns an event as people see it.
 func View(e *engine.Desk, ev *event.Event) event.View {
 	return e.Routes.OrDefault(ev.ID.Route()).View(ev).Within(e.Grant.Sees)
@@ -49,7 +52,7 @@ func List(ctx context.Context, e *engine.Desk, page search.Page) (EventList, err
 	if len(found.Events) == 0 && found.Next == "" {
 		list.Hint = page.Hint()
 		if _, err := selectRoutes(ctx, e, page.Filter); errors.Is(err, operator.ErrNoRoute) {
-			list.Hint = "No route has that name."
+			list.Hint = HintNoRoute
 		}
 	}
 	return list, err

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hookguard/hookguard/internal/admin"
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/operator"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/internal/search"
 )
@@ -34,15 +35,24 @@ func eventsCommand(target Target) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(cmd, found, func(w io.Writer) {
+			err = show(cmd, found, func(w io.Writer) {
 				list(w, eventRows(found.Events), "No event matches. "+found.Hint)
 				printNext(w, found.Next)
 			})
+			return cmp.Or(err, checkRouteKnown(found))
 		}),
 	}
 	filterFlags(cmd, &page.Filter)
 	pageFlags(cmd, &page)
 	return cmd
+}
+
+// checkRouteKnown keeps a misspelt route from passing for one without events. The API answers both with an empty list.
+func checkRouteKnown(found admin.EventList) error {
+	if found.Hint == admin.HintNoRoute {
+		return answerError{Status: http.StatusNotFound, Detail: operator.ErrNoRoute.Error()}
+	}
+	return nil
 }
 
 // findEvents goes on with a search that runs out of time until it has a page. An interrupt stops it, and leaves what it has found.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,7 +68,7 @@ func exportEvents(cmd *cobra.Command, api Transport, filter search.Filter, out *
 func writeEvents(api Transport, filter search.Filter, out *json.Encoder) error {
 	for page := (search.Page{Filter: filter}); ; {
 		list, err := call[admin.EventList](api, http.MethodGet, "/events?"+page.Values().Encode(), none{})
-		if err != nil {
+		if err = cmp.Or(err, checkRouteKnown(list)); err != nil {
 			return err
 		}
 		for _, listed := range list.Events {
