@@ -234,6 +234,22 @@ func TestDeadLettersAreReviewedByTheirErrors(t *testing.T) {
 	assert.Equal(t, 2, strings.Count(consolePage(t, c, "?view=triage&key="+url.QueryEscape(broken.Sample.Key)).Body, `class="row"`))
 }
 
+func TestListsShowNoVerdictWithoutTriage(t *testing.T) {
+	t.Parallel()
+	c := startWithConsole(t, config(kit.Store{}, kit.StartUpstream(t, kit.Reply(http.StatusInternalServerError, "odd")), oneAttempt))
+	id := c.AwaitState(idOf(c.Post(hook, kit.Payload("k"))), "dead").ID
+	assert.Contains(t, consolePage(t, c, "?event="+id).Body, "no triage is configured")
+	wantNoVerdict := func(view string) {
+		page := consolePage(t, c, "?view="+view).Body
+		assert.Contains(t, page, id, view)
+		assert.NotContains(t, page, "UNKNOWN 0", view)
+	}
+	wantNoVerdict("review")
+	wantNoVerdict("events")
+	command(t, c, 0, "discard", id)
+	wantNoVerdict("triage")
+}
+
 func TestAConfidenceIsNotRoundedUpToTheGate(t *testing.T) {
 	t.Parallel()
 	model := kit.StartUpstream(t, kit.Reply(http.StatusOK, `{"message":{"content":"{\"category\":\"TRANSIENT\",\"confidence\":0.699,\"reason\":\"r\"}"},"done":true}`))

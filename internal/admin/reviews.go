@@ -86,9 +86,13 @@ type Score struct {
 // Percent is the share that was right.
 func (s Score) Percent() float64 { return 100 * (float64(s.Right) / float64(max(s.Labelled, 1))) }
 
+var untriaged = triage.Assess(context.Background(), nil, triage.Failure{})
+
+// Judged reports whether there is a verdict, other than the one that every failure gets without triage.
+func Judged(v *triage.Verdict) bool { return v != nil && *v != untriaged }
+
 // ScoreReviews groups verdicts by what triage said, and how sure it was.
 func ScoreReviews(reviews []event.Review) Accuracy {
-	untriaged := triage.Assess(context.Background(), nil, triage.Failure{})
 	floors := []float64{0.9, 0.7, 0.5, 0}
 	a := Accuracy{
 		Decisions: len(reviews), Overall: Score{Group: "all"},
@@ -97,7 +101,7 @@ func ScoreReviews(reviews []event.Review) Accuracy {
 	}
 	for _, r := range labelled(reviews) {
 		v := r.Verdict
-		if a.Cases++; v.Invalid || *v == untriaged {
+		if a.Cases++; v.Invalid || !Judged(v) {
 			continue
 		}
 		category := slices.IndexFunc(a.ByCategory, func(s Score) bool { return s.Group == string(v.Category) })

@@ -57,6 +57,7 @@ func parsePages(names ...string) map[string]*template.Template {
 		"seconds": func(s *float64) string {
 			return time.Duration(*s * float64(time.Second)).Round(time.Duration(math.Pow10(int(math.Log10(*s*1e9)) - 2))).String()
 		},
+		"judged":    admin.Judged,
 		"errorPage": errorPage,
 		"number":    humanize.Comma,
 		"ago":       humanize.Time,
