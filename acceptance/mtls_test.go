@@ -82,7 +82,7 @@ func TestMTLSToAnHTTPUpstream(t *testing.T) {
 // The example names files, so it can be validated only where they exist.
 func TestTheDocumentedMTLSConfigurationIsValid(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(filepath.Join(kit.Root(t), "docs/temporal.md"))
+	page, err := os.ReadFile(filepath.Join(kit.Root(t), "docs/configuration.md"))
 	require.NoError(t, err)
 	_, example, found := strings.Cut(string(page), "```Caddyfile\n")
 	require.True(t, found)
