@@ -54,6 +54,13 @@ func DecodeEnvelope(data string) (Envelope, error) {
 	return e, r.err
 }
 
+// KeyIn reads only the key of a stored envelope.
+func KeyIn(envelope string) string {
+	r := reader{data: envelope}
+	r.time()
+	return r.text()
+}
+
 // Encode returns the status's stored form, which leaves out Superseded.
 func (s *Status) Encode() []byte {
 	w := make(writer, 0, 96).text(string(s.State)).text(string(s.Cause)).text(s.Token).digest(s.KeyHash)

@@ -107,11 +107,11 @@ func (p *Pool) Start(r *route.Route, job store.Job) {
 	})
 }
 
-// growStack gives a new goroutine the stack that reverse_proxy needs, while that is still cheap to move.
+// growStack gives a new goroutine the stack that an attempt needs, while that is still cheap to move.
 //
 //go:noinline
 func growStack(i int) byte {
-	var frame [16 << 10]byte
+	var frame [8 << 10]byte
 	return frame[i]
 }
 

@@ -30,13 +30,12 @@ func writeData(tx *bolt.Tx) *dataWriter {
 	return w
 }
 
-// set deletes a key whose value is nil.
-func (w *dataWriter) set(name string, value []byte) {
+func (w *dataWriter) set(name string, v version) {
 	if w.err != nil {
 		return
 	}
-	key := []byte(name)
-	if w.data.Get(key) != nil {
+	key, value := []byte(name), v.value
+	if !v.unstored && w.data.Get(key) != nil {
 		w.keys.remove(key)
 	}
 	if value == nil {
@@ -66,12 +65,12 @@ func (j *journal) checkpoint(tx *bolt.Tx, mayCarry bool) error {
 			carried = append(carried, change{key: key, value: v.value})
 			size += carried[len(carried)-1].size()
 		} else {
-			w.set(key, v.value)
+			w.set(key, v)
 		}
 	}
 	if len(carried) <= settleStep {
 		for _, c := range carried {
-			w.set(c.key, c.value)
+			w.set(c.key, version{value: c.value})
 		}
 		carried = nil
 	}
@@ -95,7 +94,7 @@ func (j *journal) settle(tx *bolt.Tx) error {
 	w, step := writeData(tx), min(len(j.carried), settleStep)
 	for _, key := range j.carried[:step] {
 		if v := j.values[key]; v.carried {
-			w.set(key, v.value)
+			w.set(key, v)
 			v.settled = true
 			j.values[key] = v
 		}

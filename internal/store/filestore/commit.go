@@ -62,10 +62,17 @@ func (l *commitLoop) run() {
 }
 
 // gather lets the calls that came during one fsync share the next. Unlike bbolt's Batch it
-// waits for no company, but it lets the goroutines that are about to call have their turn.
+// waits for no company, but it lets the goroutines that are about to call have their turn, for as long as any does.
 func (l *commitLoop) gather(first *call) []*call {
-	runtime.Gosched()
 	group := []*call{first}
+	for before := 0; len(group) > before; {
+		runtime.Gosched()
+		before, group = len(group), l.addWaiting(group)
+	}
+	return group
+}
+
+func (l *commitLoop) addWaiting(group []*call) []*call {
 	for len(group) < maxGroup {
 		select {
 		case c := <-l.calls:

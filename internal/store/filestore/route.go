@@ -195,8 +195,7 @@ func (r *route) insert(rec record, p parts) {
 // erase deletes an event that has left its indexes.
 func (r *route) erase(serial string) {
 	// With a damaged envelope the entry for searches stays behind, and leads nowhere.
-	envelope, _ := event.DecodeEnvelope(r.wholePart(serial + suffixEnvelope))
-	r.txn.delete(r.byKey(store.KeyTag(envelope.Key)), serial)
+	r.txn.delete(r.byKey(store.KeyTag(event.KeyIn(r.wholePart(serial+suffixEnvelope)))), serial)
 	r.txn.delete(r.bodies, serial)
 	for _, suffix := range []string{suffixStatus, suffixEnvelope, suffixProgress} {
 		r.txn.delete(r.events, serial+suffix)
