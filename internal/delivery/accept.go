@@ -76,6 +76,9 @@ type Receiver struct {
 // Accept claims and stores an event, and waits for its result as long as the
 // route allows and ctx lasts. With an error, the sender must not get a 2xx.
 func (rc *Receiver) Accept(ctx context.Context, r *route.Route, a Arrival) (Answer, error) {
+	if answer, known := rc.answerDelivered(r, &a); known {
+		return answer, nil
+	}
 	b := newBundle(r, a)
 	main := b[0]
 	ev, id, key := main.event, main.event.ID, main.event.KeyHash

@@ -91,6 +91,9 @@ func (d *Deliverer) answerLate(r *route.Route, id event.ID, size int64, began ti
 		c.Signal = o.Health
 		if _, err := d.Client.Commit(r, c, nil); errors.Is(err, store.ErrStale) {
 			continue
+		} else if err != nil {
+			d.Client.LogDropped(ev, err)
+			return
 		}
 		d.Client.Log.Info("an attempt has ended after its timeout", aboutAttempt(ev, o)...)
 		if o.Class == retrypolicy.Delivered {

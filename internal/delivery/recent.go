@@ -24,16 +24,16 @@ func (keys *recentKeys) note(key idempotency.Digest) bool {
 // lookupPatience leaves the admission that may follow its store.Timeout, within a sender's three seconds.
 const lookupPatience = 250 * time.Millisecond
 
-// AnswerDelivered answers a likely copy with one read, if the store says that its event is delivered.
-// Otherwise it reports false, and the arrival is for Accept. It looks at the identity and the sender alone.
-func (rc *Receiver) AnswerDelivered(r *route.Route, id idempotency.Identity, sender idempotency.Digest) (Answer, bool) {
-	if id.Key == "" || !rc.recent.note(id.Slot) {
+// answerDelivered answers a likely copy with one read, if the store says that its event is delivered.
+func (rc *Receiver) answerDelivered(r *route.Route, a *Arrival) (Answer, bool) {
+	// A branch may still lack its copy.
+	if a.Key == "" || len(a.Copies) > 0 || !rc.recent.note(a.Slot) {
 		return Answer{}, false
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupPatience)
 	defer cancel()
-	holder, _ := rc.Pool.Client.Holder(ctx, r.Name, id.Slot) // Accept meets a failure again
-	arrived := event.Event{Envelope: event.Envelope{Fingerprint: id.Fingerprint, Content: id.Content, Sender: sender}}
+	holder, _ := rc.Pool.Client.Holder(ctx, r.Name, a.Slot) // the admission meets a failure again
+	arrived := event.Event{Envelope: event.Envelope{Fingerprint: a.Fingerprint, Content: a.Content, Sender: a.Sender}}
 	if holder == nil || !holder.Delivered || holder.Damaged || !holder.HasBodyOf(&arrived) {
 		return Answer{}, false
 	}

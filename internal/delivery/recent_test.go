@@ -17,7 +17,7 @@ func TestOnlyACopyOfADeliveredEventIsAnsweredByARead(t *testing.T) {
 		post, receiver := start(r, nil), &Receiver{Pool: r.Pool, Traffic: uncounted{}}
 		same := idempotency.Identity{Key: "k", Slot: idempotency.Sum("k")}
 		answers := func(id idempotency.Identity, sender idempotency.Digest) (reply *event.Reply, known bool) {
-			answer, known := receiver.AnswerDelivered(r.Route, id, sender)
+			answer, known := receiver.answerDelivered(r.Route, &Arrival{Identity: id, Sender: sender})
 			r.Equal(known, answer.Result == Duplicate)
 			return answer.Reply, known
 		}
@@ -36,6 +36,8 @@ func TestOnlyACopyOfADeliveredEventIsAnsweredByARead(t *testing.T) {
 		reply, known := answers(same, idempotency.Sum("a stranger"))
 		r.True(known)
 		r.Nil(reply)
+		_, known = receiver.answerDelivered(r.Route, &Arrival{Identity: same, Copies: []Copy{{}}})
+		r.False(known, "a branch")
 		other := same
 		other.Fingerprint = idempotency.Sum("another body")
 		leftToAccept(other, "a conflict")

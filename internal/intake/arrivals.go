@@ -50,24 +50,16 @@ func (h *Handler) accept(receiver *delivery.Receiver, r request, stored func()) 
 		return delivery.Answer{}, err
 	}
 	identity.Content = copies.withQuery(identity.Content, r.Request)
+	a := delivery.Arrival{Identity: identity, Request: snapshot(r.Request), Stored: stored, NeedsReply: showsAnswer(r.Request)}
 	// Copies under one scope have shown the same credentials. Without any, only the address tells senders apart.
-	var sender idempotency.Digest
 	if h.signs() {
-		sender = h.signer
+		a.Sender = h.signer
 	} else if !identity.Scoped {
-		sender = idempotency.Sum(r.origin.Client)
+		a.Sender = idempotency.Sum(r.origin.Client)
 	}
-	answer, known := delivery.Answer{}, false
-	if len(h.Branches) == 0 { // a branch may still lack its copy
-		answer, known = receiver.AnswerDelivered(h.Route, identity, sender)
-	}
-	if !known {
-		a := delivery.Arrival{Identity: identity, Sender: sender, Request: snapshot(r.Request), Stored: stored, NeedsReply: showsAnswer(r.Request)}
-		h.direct(&a, r, keyed)
-		turn.release()
-		answer, err = receiver.Accept(r.Context(), h.Route, a)
-	}
+	h.direct(&a, r, keyed)
 	turn.release()
+	answer, err := receiver.Accept(r.Context(), h.Route, a)
 	// A key that is only a hash says nothing of the headers. A signing sender's differ in ways that its preset knows.
 	if byHash := identity.ByBody && !h.signs(); err == nil && answer.Result == delivery.Duplicate && (answer.Unlike || byHash) {
 		copies.trace(answer.ID, r.Request, byHash)

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Counts are what a report adds up. docs/operating.md defines each.
+// Counts are what a report adds up. docs/teams.md defines each.
 type Counts struct {
 	Received   int64 `json:"received"`
 	Duplicates int64 `json:"duplicates"`

@@ -3,6 +3,7 @@ package filestore
 import (
 	"errors"
 	"slices"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -53,15 +54,25 @@ func (w *dataWriter) close() error {
 	return w.info.Put(keyCensus, w.keys.encode())
 }
 
+// mayLag reports whether the data bucket can do without a change for a while. It then has a unique key free, and never
+// under a holder that its event has outgrown, which would mislead a salvage.
+func (w *dataWriter) mayLag(key string, v version, now time.Time) bool {
+	if at := parsePlace(key); v.carried || at.kind != keysTable || at.route == recordsRoute || len(v.value) > store.SmallHolder {
+		return false
+	}
+	sealed := w.data.Get([]byte(key))
+	return sealed == nil || len(sealed) > stampLen && !unstamp(sealed).IsZero() && unstamp(sealed).Before(now)
+}
+
 // checkpoint moves the changes to the data bucket, and empties the journal. With mayCarry it may leave keys there, but none twice.
-func (j *journal) checkpoint(tx *bolt.Tx, mayCarry bool) error {
+func (j *journal) checkpoint(tx *bolt.Tx, now time.Time, mayCarry bool) error {
 	var (
 		carried []change
 		size    int
 	)
 	w := writeData(tx)
 	for key, v := range j.unsettled {
-		if at := parsePlace(key); mayCarry && !v.carried && at.kind == keysTable && at.route != recordsRoute && len(v.value) <= store.SmallHolder && size < maxCarriedBytes {
+		if mayCarry && size < maxCarriedBytes && w.mayLag(key, v, now) {
 			carried = append(carried, change{key: key, value: v.value})
 			size += carried[len(carried)-1].size()
 		} else {

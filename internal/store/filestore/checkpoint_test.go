@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/hookguard/hookguard/idempotency"
 )
 
 var someKeys = tableOf("r", keysTable)
@@ -59,6 +61,27 @@ func TestACheckpointLeavesNewKeysToLaterCommits(t *testing.T) {
 	want(10*settleStep+2, true)
 }
 
+func TestAKeyIsNotCarriedPastAnOutdatedHolder(t *testing.T) {
+	s := openNew(t, nil, maxJournalBytes)
+	hold := func(holder string, expires time.Time) {
+		_, err := update(t.Context(), s, func(tx *txn) (int, error) {
+			for i := range 2 * settleStep {
+				tx.route("r").keys.hold(idempotency.Sum(fmt.Sprint(i)), holder, expires)
+			}
+			return 0, nil
+		})
+		require.NoError(t, err)
+	}
+	hold("unfinished", time.Time{})
+	require.NoError(t, s.loop.alone(t.Context(), (*database).checkpoint))
+	for _, holder := range []string{"delivered", "replayed"} {
+		hold(holder, time.Now().Add(time.Hour))
+		require.NoError(t, s.loop.alone(t.Context(), (*database).shortenJournal))
+		_, journalBytes := placed(t, s)
+		require.Zero(t, journalBytes, holder)
+	}
+}
+
 func TestCarriedKeysSurviveChangesFailuresAndRestarts(t *testing.T) {
 	random, o := rand.New(rand.NewPCG(2, 2)), Options{Path: filepath.Join(t.TempDir(), "events.db")}
 	s, err := open(o, 30_000, time.Hour)
@@ -70,7 +93,7 @@ func TestCarriedKeysSurviveChangesFailuresAndRestarts(t *testing.T) {
 		_, err := update(t.Context(), s, func(tx *txn) (int, error) {
 			carrying += min(len(tx.journal.carried), 1)
 			for range random.IntN(300) {
-				switch key, value := fmt.Sprint(random.IntN(600)), fmt.Sprint(step); {
+				switch key, value := fmt.Sprint(random.IntN(600)), timed(time.Unix(0, 0), fmt.Sprint(step)); {
 				case random.IntN(3) == 0:
 					delete(changed, key)
 					tx.delete(someKeys, key)

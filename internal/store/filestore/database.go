@@ -256,7 +256,7 @@ func (d *database) transact(room int, work func(*txn)) error {
 				d.changed[key] = true
 			}
 		}
-		err = t.journal.checkpoint(tx, !t.needsCheckpoint && d.changed == nil)
+		err = t.journal.checkpoint(tx, t.now, !t.needsCheckpoint && d.changed == nil)
 	case len(t.changes) > 0:
 		err = errors.Join(t.journal.append(tx, t.changes, t.size), t.journal.settle(tx))
 	default:

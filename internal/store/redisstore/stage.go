@@ -15,7 +15,7 @@ import (
 const (
 	maxScriptBody = 64 << 10
 	// stageLife ends a body whose script never came.
-	stageLife = time.Hour
+	stageLife = 5 * time.Minute
 )
 
 var errNoBody = errors.New("redis: the body was gone before its event could be stored")
@@ -30,6 +30,7 @@ type stage struct {
 func (st *stage) queue(ctx context.Context, pipe redis.Pipeliner) *redis.IntCmd {
 	pipe.HSet(ctx, st.key, "body", "") // so that it expires, wherever the connection is cut
 	pipe.Expire(ctx, st.key, stageLife)
+	defer pipe.Expire(ctx, st.key, stageLife) // in case the first found no key, or the transfer outlasted it
 	return pipe.HSet(ctx, st.key, "body", st.body)
 }
 
