@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 
 	"go.uber.org/zap"
@@ -53,6 +52,7 @@ type Responder struct {
 	log            *zap.Logger
 	metrics        *metrics.Set
 	refusalWarning rate.Sometimes
+	downloads      downloads
 }
 
 func (rs *Responder) mark(w http.ResponseWriter, result string) {
@@ -102,9 +102,13 @@ func (rs *Responder) answer(w http.ResponseWriter, r *http.Request, a delivery.A
 		status = http.StatusOK
 	}
 	w.WriteHeader(status)
-	if a.Stream != nil {
-		relay(w, r, a.Stream)
-	} else {
+	switch {
+	case a.Stream != nil:
+		defer context.AfterFunc(r.Context(), a.Stream.Abandon)()
+		rs.downloads.relay(w, a.Stream)
+	case len(a.Reply.Body) > smallAnswer:
+		rs.downloads.relay(w, upstream.StreamOf(a.Reply.Body))
+	default:
 		_, _ = w.Write(a.Reply.Body) // fails only if the sender has left
 	}
 }
@@ -115,22 +119,6 @@ func (rs *Responder) mustBe200(status int) bool {
 		return rs.hidesRedirects
 	}
 	return rs.only200
-}
-
-// relay sends each piece as it comes.
-func relay(w http.ResponseWriter, r *http.Request, stream *upstream.Stream) {
-	defer context.AfterFunc(r.Context(), stream.Abandon)()
-	for out := http.NewResponseController(w); ; {
-		_ = out.Flush() // a sender that has left ends the context
-		piece, err := stream.Next()
-		if errors.Is(err, io.EOF) {
-			return
-		}
-		if err != nil {
-			panic(http.ErrAbortHandler) // or the sender would take what it has for the whole
-		}
-		_, _ = w.Write(piece)
-	}
 }
 
 // fail returns the status that stands for the error, whatever a provider is told.

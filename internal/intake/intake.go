@@ -156,6 +156,7 @@ func (h *Handler) serve(receiver *delivery.Receiver, w http.ResponseWriter, r *h
 		return false, nil
 	}
 	if err == nil {
+		release() // the sender may be slow to read
 		h.answer(w, r, answer)
 	}
 	return true, err

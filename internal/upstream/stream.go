@@ -3,6 +3,7 @@ package upstream
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 )
@@ -25,7 +26,9 @@ var (
 type Stream struct {
 	mu      sync.Mutex
 	changed sync.Cond
-	unread  []byte
+	// unread is in pieces, so that each one's memory is free once it has been read. size is their sum.
+	unread [][]byte
+	size   int
 	// end is what the reader gets after unread.
 	end error
 }
@@ -37,18 +40,41 @@ func NewStream() *Stream {
 	return s
 }
 
+// StreamOf returns a stream that has a copy of a whole body, which Abandon can take away from its reader.
+func StreamOf(body []byte) *Stream {
+	s := NewStream()
+	s.write(body)
+	s.Close(false)
+	return s
+}
+
 func (s *Stream) write(p []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.unread) >= maxUnread && s.end == nil {
+	for s.size >= maxUnread && s.end == nil {
 		stall := time.AfterFunc(readerPatience, s.Abandon)
 		s.changed.Wait()
 		stall.Stop()
 	}
-	if s.end == nil {
-		s.unread = append(s.unread, p...)
-		s.changed.Broadcast()
+	if s.end != nil {
+		return
 	}
+	for piece := range slices.Chunk(p, maxPiece) {
+		if last := len(s.unread) - 1; last >= 0 && len(s.unread[last])+len(piece) <= maxPiece {
+			s.unread[last] = append(s.unread[last], piece...)
+		} else {
+			s.unread = append(s.unread, slices.Clone(piece))
+		}
+	}
+	s.size += len(p)
+	s.changed.Broadcast()
+}
+
+// Unread returns how many bytes wait for the reader.
+func (s *Stream) Unread() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.size
 }
 
 // Next waits for the next piece. After the last one it returns io.EOF, or why the reply is not whole.
@@ -61,8 +87,8 @@ func (s *Stream) Next() ([]byte, error) {
 	if len(s.unread) == 0 {
 		return nil, s.end
 	}
-	piece := s.unread[:min(len(s.unread), maxPiece)]
-	s.unread = s.unread[len(piece):]
+	piece := s.unread[0]
+	s.unread[0], s.unread, s.size = nil, s.unread[1:], s.size-len(piece)
 	s.changed.Broadcast()
 	return piece, nil
 }
@@ -87,6 +113,6 @@ func (s *Stream) Close(broken bool) {
 func (s *Stream) Abandon() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unread, s.end = nil, errUnread
+	s.unread, s.size, s.end = nil, 0, errUnread
 	s.changed.Broadcast()
 }
