@@ -58,6 +58,7 @@ func (h *Handler) accept(receiver *delivery.Receiver, r request, stored func()) 
 		a.Sender = idempotency.Sum(r.origin.Client)
 	}
 	h.direct(&a, r, keyed)
+	*r.body = Body{} // or it would stay, unpacked too, for as long as the sender waits
 	turn.release()
 	answer, err := receiver.Accept(r.Context(), h.Route, a)
 	// A key that is only a hash says nothing of the headers. A signing sender's differ in ways that its preset knows.

@@ -37,7 +37,9 @@ const (
 
 // Compare lists the first differences between two bodies.
 func Compare(firstHeader http.Header, firstBody []byte, header http.Header, body []byte) *Comparison {
-	a, b := parse(firstHeader, firstBody), parse(header, body)
+	var t turn
+	defer t.end()
+	a, b := t.parse(firstHeader, firstBody), t.parse(header, body)
 	first, this := values{"body": a.String()}, values{"body": b.String()}
 	if max(len(first["body"]), len(this["body"])) <= maxCompared {
 		first, this = a.values(), b.values()

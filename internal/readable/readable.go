@@ -13,13 +13,9 @@ import (
 
 	"golang.org/x/net/html/charset"
 
-	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/jsonpath"
 	"github.com/hookguard/hookguard/internal/redact"
 )
-
-// maxDecompressed is the most that max_body can be.
-const maxDecompressed = 256 << 20
 
 // document is a body, decompressed. A form has fields, and anything else has text.
 type document struct {
@@ -28,10 +24,8 @@ type document struct {
 	isJSON bool
 }
 
-func parse(h http.Header, body []byte) document {
-	if plain, err := idempotency.Decompress(h.Get("Content-Encoding"), body, maxDecompressed); err == nil {
-		body = plain
-	}
+func (t *turn) parse(h http.Header, body []byte) document {
+	body = t.unpack(h, body)
 	// n8n, and a route's keys, read JSON whatever its Content-Type says.
 	if content := jsonpath.Trim(body); utf8.Valid(content) && json.Valid(content) {
 		return document{text: string(content), isJSON: true}
@@ -68,12 +62,19 @@ func (d document) String() string {
 	return lines.String()
 }
 
-// Text returns a whole body as text: decompressed, in UTF-8, and a form as a line for each field.
-func Text(h http.Header, body []byte) string { return parse(h, body).String() }
+// WithText lends use a whole body as text: decompressed, in UTF-8, and a form as a line for each field.
+// use must not wait for anything, or call this package.
+func WithText(h http.Header, body []byte, use func(string)) {
+	var t turn
+	defer t.end()
+	use(t.parse(h, body).String())
+}
 
 // Source returns how a key's part names the body's fields: "json", "form", or "" if it has none.
 func Source(h http.Header, body []byte) string {
-	switch d := parse(h, body); {
+	var t turn
+	defer t.end()
+	switch d := t.parse(h, body); {
 	case d.isJSON:
 		return "json"
 	case d.fields != nil:
@@ -89,9 +90,11 @@ type Excerpt struct {
 	Of int
 }
 
-// Show is Text with JSON indented, cut to limit bytes.
+// Show returns a body's text with JSON indented, cut to limit bytes.
 func Show(h http.Header, body []byte, limit int) Excerpt {
-	d := parse(h, body)
+	var t turn
+	defer t.end()
+	d := t.parse(h, body)
 	text := d.String()
 	if len(text) > limit {
 		return Excerpt{Text: redact.Visible(redact.Cut(text, limit)), Of: len(text)}

@@ -14,7 +14,9 @@ import (
 func Contains(h http.Header, body []byte, piece string) bool {
 	piece = fold(piece)
 	has := func(text string) bool { return strings.Contains(fold(text), piece) }
-	d := parse(h, body)
+	var t turn
+	defer t.end()
+	d := t.parse(h, body)
 	text := d.String()
 	// JSON may be a string in other JSON, as Amazon's SNS sends it.
 	for nested, depth := text, 0; depth < maxNesting && strings.Contains(nested, `\`); depth++ {

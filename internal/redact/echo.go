@@ -18,6 +18,8 @@ type Private struct {
 	Secrets []string
 	// Data is bodies and other values. Of JSON only the values count, so an error can still name a field.
 	Data []string
+	// Bodies is Data that is too large to keep at hand. Each lends its text to use, when it is needed.
+	Bodies []func(use func(string))
 }
 
 // words.txt has the words that errors are made of. One of these in both an error and a body is taken for chance.
@@ -73,7 +75,10 @@ func maskEchoes(text string, private []Private) string {
 			e.note(strings.TrimPrefix(secret, "Bearer "), func() bool { return true })
 		}
 		for _, data := range p.Data {
-			eachValue(data, func(name, value string) { e.note(value, func() bool { return sensitiveName.MatchString(name) }) })
+			e.noteData(data)
+		}
+		for _, lend := range p.Bodies {
+			lend(e.noteData)
 		}
 	}
 	// The longest first, so that none is broken up by one that it contains.
@@ -91,6 +96,11 @@ func maskEchoes(text string, private []Private) string {
 	return masks.ReplaceAllString(text, Mask)
 }
 
+func (e echoes) noteData(data string) {
+	eachValue(data, func(name, value string) { e.note(value, func() bool { return sensitiveName.MatchString(name) }) })
+}
+
+// note keeps no part of value, which would keep all of its body in memory.
 func (e echoes) note(value string, isSensitive func() bool) {
 	words := 0
 	for w := range strings.FieldsFuncSeq(value, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) }) {
@@ -99,10 +109,12 @@ func (e echoes) note(value string, isSensitive func() bool) {
 			continue
 		}
 		isWhole := len(w) == len(value) && len(w) > 1
-		e.masked[w] = len(w) >= minEcho && !isOrdinary(w) || isWhole && isSensitive()
+		if len(w) >= minEcho && !isOrdinary(w) || isWhole && isSensitive() {
+			e.masked[strings.Clone(w)] = true
+		}
 	}
 	if words > 1 && strings.Contains(e.text, value) {
-		e.quotes[value] = e.quotes[value] || isSensitive()
+		e.quotes[strings.Clone(value)] = e.quotes[value] || isSensitive()
 	}
 }
 

@@ -197,14 +197,18 @@ func (r *Route) WithTimeout() (context.Context, context.CancelFunc) {
 // PrivateValues lists what an error about the event must not be quoted with.
 func (r *Route) PrivateValues(ev *event.Event) redact.Private {
 	private := redact.Fields{Secret: ev.SecretFields, Harmless: r.Revealed}.Private(ev.Request.Header, ev.Request.URI)
-	private.Data = append(private.Data, readable.Text(ev.Request.Header, ev.Body))
-	if !utf8.Valid(ev.Body) {
-		private.Data = append(private.Data, string(ev.Body)) // a binary format has its strings as they are
-	}
+	header, body := ev.Request.Header, ev.Body
+	private.Bodies = append(private.Bodies, func(use func(string)) {
+		readable.WithText(header, body, use)
+		if !utf8.Valid(body) {
+			use(string(body)) // a binary format has its strings as they are
+		}
+	})
 	if ev.Original != nil {
 		// An error may still be about a run of the first request.
 		first := r.PrivateValues(ev.AsReceived())
 		private.Data, private.Secrets = append(private.Data, first.Data...), append(private.Secrets, first.Secrets...)
+		private.Bodies = append(private.Bodies, first.Bodies...)
 	}
 	return private
 }
