@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	maxInFlight = 4
 	maxKinds    = 1000
 	keepVerdict = 5 * time.Minute
 	keepError   = 5 * time.Second
@@ -21,14 +20,15 @@ const (
 // like failures share one call and, for 5 minutes, its verdict, or for 5
 // seconds its error. Failures are alike if they differ only in the numbers and
 // ids of their texts, and the built-in rules judge them alike. The timeout includes the wait for a turn.
+// A failure whose turn would come too late, at the judge's present pace, gets its error at once.
 func Share(judge Judge, timeout time.Duration) Judge {
-	return &shared{judge: judge, timeout: timeout, slots: make(chan struct{}, maxInFlight), calls: map[kind]*call{}}
+	return &shared{judge: judge, timeout: timeout, calls: map[kind]*call{}}
 }
 
 type shared struct {
 	judge   Judge
 	timeout time.Duration
-	slots   chan struct{}
+	line    line
 
 	mu    sync.Mutex
 	calls map[kind]*call
@@ -97,15 +97,15 @@ func (s *shared) run(ctx context.Context, c *call, f Failure) {
 }
 
 func (s *shared) ask(ctx context.Context, f Failure) (Verdict, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, fmt.Errorf("the model gave no verdict within the timeout of %v", s.timeout))
+	late := fmt.Errorf("the model gave no verdict within the timeout of %v", s.timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, late)
 	defer cancel()
-	select {
-	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
-		return checked(s.judge.Judge(ctx, f))
-	case <-ctx.Done():
-		return Verdict{}, fmt.Errorf("%w: it was busy with other failures", context.Cause(ctx))
+	leave, ok := s.line.enter(ctx)
+	if !ok {
+		return Verdict{}, fmt.Errorf("%w: it was busy with other failures", late)
 	}
+	defer leave()
+	return checked(s.judge.Judge(ctx, f))
 }
 
 // kind is a digest, so that an entry's size doesn't depend on its failure's.

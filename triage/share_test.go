@@ -66,8 +66,70 @@ func TestUnlikeFailuresWaitNoLongerThanTheTimeout(t *testing.T) {
 		assert.EqualValues(t, maxInFlight, slow.calls.Load())
 		wg.Wait()
 		assert.EqualValues(t, 2*maxInFlight, judged.Load())
-		assert.Equal(t, 20*time.Second, time.Since(began))
+		assert.EqualValues(t, judged.Load(), slow.calls.Load(), "no call begins that can't end in time")
+		assert.Equal(t, 16*time.Second, time.Since(began))
 		assert.Len(t, judge.(*shared).calls, maxKinds)
+	})
+}
+
+// oneAtATime has a judge work as a local model does.
+func oneAtATime(judge Judge) Judge {
+	turn := make(chan struct{}, 1)
+	return judgeFunc(func(ctx context.Context, f Failure) (Verdict, error) {
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-turn }()
+			return judge.Judge(ctx, f)
+		case <-ctx.Done():
+			return Verdict{}, context.Cause(ctx)
+		}
+	})
+}
+
+// storm has 32 workers take so many unlike failures to a judge, as a route does. It returns how many got its verdict.
+func storm(t *testing.T, judge Judge, failures int64) int64 {
+	var workers sync.WaitGroup
+	var next, judged atomic.Int64
+	for range 32 {
+		workers.Go(func() {
+			for n := next.Add(1); n <= failures; n = next.Add(1) {
+				if Assess(t.Context(), judge, Failure{Source: fmt.Sprint(time.Now(), n)}) == goodVerdict {
+					judged.Add(1)
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return judged.Load()
+}
+
+func TestAStormDoesNotQueueBehindASlowJudge(t *testing.T) {
+	const timeout = 20 * time.Second
+	for name, c := range map[string]struct {
+		judge  func() Judge
+		judged int64
+	}{
+		"fast":          {func() Judge { return &slowJudge{takes: 100 * time.Millisecond} }, 200},
+		"slow":          {func() Judge { return &slowJudge{takes: 3 * time.Second} }, 24},
+		"one at a time": {func() Judge { return oneAtATime(&slowJudge{takes: 3 * time.Second}) }, 6},
+		"hanging":       {func() Judge { return &slowJudge{takes: time.Hour} }, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			assert.GreaterOrEqual(t, storm(t, Share(c.judge(), timeout), 200), c.judged, name)
+			assert.LessOrEqual(t, time.Since(began), 2*timeout, name)
+		})
+	}
+}
+
+func TestAJudgeThatWasSlowLongAgoGetsAllFailuresAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := &slowJudge{takes: 19 * time.Second}
+		judge := Share(slow, 20*time.Second)
+		assert.EqualValues(t, 1, storm(t, judge, 1))
+		time.Sleep(time.Minute)
+		slow.takes = time.Second
+		assert.EqualValues(t, 32, storm(t, judge, 32))
 	})
 }
 
