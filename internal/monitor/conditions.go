@@ -37,7 +37,7 @@ const (
 	recentMinutes = 5
 	minAttempts   = 20
 	minRefused    = 10
-	// retellAfter is how long this process trusts that the outbox still has what it last said of a condition.
+	// retellAfter is how long this process trusts that the store still has what it last said of a condition or a secret.
 	retellAfter = time.Minute
 )
 
@@ -148,7 +148,7 @@ func (m *Monitor) checkRoutes(routes []RouteStats) {
 	reads.Wait()
 
 	// After one failure the rest of the round leaves the store's outbox alone, as each try could take seconds.
-	outboxWorks := true
+	outboxWorks, outbox := true, m.Alerts.Round()
 	for i, r := range routes {
 		for _, f := range findings[i] {
 			a := alert.Alert{Route: r.Name, Path: f.path, Cause: f.cause, Title: "Route " + r.Name + ": " + f.what, Hint: f.hint, Link: m.ConsoleURL}
@@ -162,7 +162,7 @@ func (m *Monitor) checkRoutes(routes []RouteStats) {
 					m.Alerts.SetUnstoredCondition(a, f.holds)
 					return false
 				}
-				outboxWorks = m.Client.Call(r.Name, func(ctx context.Context) error { return m.Alerts.SetCondition(ctx, a, f.holds) }) == nil
+				outboxWorks = m.Client.Call(r.Name, func(ctx context.Context) error { return outbox.SetCondition(ctx, a, f.holds) }) == nil
 				return outboxWorks
 			})
 		}

@@ -4,6 +4,7 @@ package monitor
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -105,7 +106,8 @@ func (m *Monitor) Run(ctx context.Context) {
 // readRoutes goes on past every failure, since in a Cluster each call may go to another shard.
 func (m *Monitor) readRoutes() (s survey, complete bool) {
 	var registering sync.WaitGroup
-	registering.Go(m.register)
+	listed := m.stored
+	registering.Go(func() { m.register(listed) })
 	listErr := m.Client.Call("", func(ctx context.Context) error {
 		names, err := m.Client.Routes(ctx)
 		if err == nil {
@@ -122,9 +124,15 @@ func (m *Monitor) readRoutes() (s survey, complete bool) {
 	return s, listErr == nil && err == nil
 }
 
-// register is repeated, because Redis may restart empty.
-func (m *Monitor) register() {
+// register enters the routes that the store's list lacks, as it does after Redis has restarted empty.
+// It enters one in any case, which shows an idle instance that the store refuses writes.
+func (m *Monitor) register(listed []string) {
+	wrote := false
 	for name := range m.Routes {
+		if wrote && slices.Contains(listed, name) {
+			continue
+		}
+		wrote = true
 		if m.Client.Call(name, func(ctx context.Context) error { return m.Client.Register(ctx, name) }) != nil {
 			return
 		}

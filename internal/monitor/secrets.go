@@ -51,6 +51,34 @@ const (
 type matches struct {
 	mu   sync.Mutex
 	last map[string]time.Time
+	// shared has, by route, what the store last heard from this process.
+	shared map[string]sharedMatches
+}
+
+type sharedMatches struct {
+	last map[string]time.Time
+	at   time.Time
+}
+
+// unshared returns a route's matches, and whether the store should hear of them.
+func (ms *matches) unshared(r *route.Route) (last map[string]time.Time, due bool) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	last = map[string]time.Time{}
+	for _, tag := range r.SecretTags {
+		last[tag] = ms.last[tag]
+	}
+	shared := ms.shared[r.Name]
+	return last, len(last) > 0 && (time.Since(shared.at) >= retellAfter || !maps.EqualFunc(last, shared.last, time.Time.Equal))
+}
+
+func (ms *matches) noteShared(route string, last map[string]time.Time) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if ms.shared == nil {
+		ms.shared = map[string]sharedMatches{}
+	}
+	ms.shared[route] = sharedMatches{last, time.Now()}
 }
 
 func (ms *matches) note(tag string) {
@@ -99,11 +127,16 @@ func (m Meter) secretUses(ctx context.Context, r *route.Route, share bool) (secr
 
 // shareMatches tells the other instances. After a failure the next round does.
 func (m Meter) shareMatches(r *route.Route) {
-	if len(r.SecretTags) > 0 {
-		_ = m.client.Call(r.Name, func(ctx context.Context) error {
-			_, err := m.secretUses(ctx, r, true)
-			return err
-		})
+	last, due := m.memory.matches.unshared(r)
+	if !due {
+		return
+	}
+	err := m.client.Call(r.Name, func(ctx context.Context) error {
+		_, err := m.secretUses(ctx, r, true)
+		return err
+	})
+	if err == nil {
+		m.memory.matches.noteShared(r.Name, last)
 	}
 }
 
