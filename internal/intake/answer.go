@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
@@ -60,9 +61,14 @@ func (rs *Responder) mark(w http.ResponseWriter, result string) {
 	rs.metrics.Requests.WithLabelValues(rs.route, result).Inc()
 }
 
+// addHeader copies the texts too. Those of a stored reply share their memory with its body, which they would keep.
 func addHeader(to, from http.Header) {
 	for name, values := range from {
-		to[name] = append(to[name], values...)
+		all := to[name]
+		for _, value := range values {
+			all = append(all, strings.Clone(value))
+		}
+		to[strings.Clone(name)] = all
 	}
 }
 

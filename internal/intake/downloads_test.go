@@ -2,11 +2,16 @@ package intake
 
 import (
 	"bytes"
+	"compress/gzip"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
+	"strconv"
 	"testing"
 	"testing/synctest"
+	"unsafe"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
@@ -14,7 +19,11 @@ import (
 	"github.com/hookguard/hookguard/internal/delivery"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/metrics"
+	"github.com/hookguard/hookguard/internal/monitor"
+	"github.com/hookguard/hookguard/internal/notice"
 	"github.com/hookguard/hookguard/internal/route"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/worker/workertest"
 )
 
 // sized is an answer that takes no memory.
@@ -69,4 +78,56 @@ func TestALargeReplyComesWholeOrIsCutOff(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnUnreadAnswerKeepsNothingOfItsStoredReply(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := NewHandler(route.New("r"), zap.NewNop(), metrics.New(), nil)
+		reader, writer := io.Pipe()
+		defer reader.Close()
+		w, record := pipedReader{httptest.NewRecorder(), writer}, make(chan weak.Pointer[byte], 1)
+		go func() {
+			stored := string(content(2 * smallAnswer))
+			record <- weak.Make(unsafe.StringData(stored))
+			reply := &event.Reply{Status: http.StatusOK, Header: http.Header{stored[:1]: {stored[2:6]}}, Body: []byte(stored)}
+			h.answer(w, upload(0, 0), delivery.Answer{Result: delivery.Duplicate, Reply: reply})
+		}()
+		synctest.Wait()
+		runtime.GC()
+		require.Nil(t, (<-record).Value())
+		require.Subset(t, w.Header(), http.Header{"a": {"line"}})
+	})
+}
+
+func TestASenderThatWaitsOrDoesNotReadHoldsNoBody(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		r.Pool.Handlers[event.AttemptTask] = func(*route.Route, store.Job) {}
+		meter := (&monitor.Monitor{Client: r.Client, Memory: new(monitor.Memory)}).Meter()
+		receiver := &delivery.Receiver{Pool: r.Pool, Senders: new(delivery.Senders), Traffic: meter}
+		h, unpacked := NewHandler(r.Route, zap.NewNop(), metrics.New(), new(notice.Board)), make(chan weak.Pointer[byte], 2)
+		h.Ignore = func(_ *http.Request, body *Body) bool {
+			unpacked <- weak.Make(&body.json()[0])
+			return false
+		}
+		var packed bytes.Buffer
+		packer, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression)
+		_, _ = packer.Write([]byte(strconv.Quote(string(content(2 * smallBody)))))
+		r.NoError(packer.Close())
+
+		reader, writer := io.Pipe()
+		// The first waits for its event's result, and its copy to be read.
+		for range 2 {
+			request := httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(packed.Bytes()))
+			request.Header = http.Header{"Content-Encoding": {"gzip"}, "Idempotency-Key": {"k"}}
+			go h.Serve(receiver, pipedReader{httptest.NewRecorder(), writer}, request, Origin{})
+			synctest.Wait()
+			runtime.GC()
+			r.Nil((<-unpacked).Value())
+			h.uploads.room.mu.Lock()
+			r.Zero(h.uploads.room.used)
+			h.uploads.room.mu.Unlock()
+		}
+		reader.Close()
+		workertest.Pass(r.Route.Wait)
+	})
 }

@@ -3,7 +3,6 @@ package upstream
 import (
 	"errors"
 	"io"
-	"slices"
 	"sync"
 	"time"
 )
@@ -59,14 +58,15 @@ func (s *Stream) write(p []byte) {
 	if s.end != nil {
 		return
 	}
-	for piece := range slices.Chunk(p, maxPiece) {
-		if last := len(s.unread) - 1; last >= 0 && len(s.unread[last])+len(piece) <= maxPiece {
-			s.unread[last] = append(s.unread[last], piece...)
-		} else {
-			s.unread = append(s.unread, slices.Clone(piece))
+	for len(p) > 0 {
+		last := len(s.unread) - 1
+		if last < 0 || len(s.unread[last]) == cap(s.unread[last]) {
+			// Pieces grow with the backlog, so that a reader that keeps up costs no spare room.
+			s.unread, last = append(s.unread, make([]byte, 0, min(max(len(p), s.size), maxPiece))), last+1
 		}
+		n := min(len(p), cap(s.unread[last])-len(s.unread[last]))
+		s.unread[last], s.size, p = append(s.unread[last], p[:n]...), s.size+n, p[n:]
 	}
-	s.size += len(p)
 	s.changed.Broadcast()
 }
 
