@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -33,6 +34,8 @@ type setUp struct {
 	// appendfsync is Redis's setting, or "" for the file store.
 	appendfsync string
 	options     string
+	// app goes into the global block, and beside into the site, with the upstream's address for each {upstream}.
+	app, beside string
 }
 
 var (
@@ -78,6 +81,7 @@ func (s setUp) start(b *testing.B, upstream http.HandlerFunc) *rig {
 		// With its default of 32 idle connections, the plain proxy would lose time dialling.
 		config.Site = fmt.Sprintf("reverse_proxy %s {\ntransport http {\nkeepalive_idle_conns_per_host 256\n}\n}", addr)
 	}
+	config.Site += "\n" + strings.ReplaceAll(s.beside, "{upstream}", addr.String())
 	stopRedis := func() {}
 	if s.appendfsync != "" {
 		store := testkit.StartRedis(b, "--appendonly", "yes", "--appendfsync", s.appendfsync)
@@ -88,6 +92,7 @@ func (s setUp) start(b *testing.B, upstream http.HandlerFunc) *rig {
 			require.NoError(b, os.RemoveAll(dir))
 		}
 	}
+	config.App += s.app
 	r.caddy = testkit.StartCaddy(b, config)
 	// The files go too, or the kernel would write them back during the next measurement.
 	r.stop = func() {
