@@ -63,7 +63,7 @@ func TestABodyWithALengthIsAllocatedOnce(t *testing.T) {
 
 // fill takes all of the room but so many bytes.
 func fill(t *testing.T, u uploads, free int64) (release func()) {
-	s := u.room.newShare(0, largest, 0)
+	s := u.room.newShare(0, 2*uploadRoom, 0)
 	require.NoError(t, s.grow(t.Context(), uploadRoom-free))
 	return s.release
 }
@@ -117,7 +117,7 @@ func startUpload(u uploads, length, limit int64) (*io.PipeWriter, <-chan error) 
 }
 
 func TestSlowUploadsKeepNoOtherOut(t *testing.T) {
-	const slow, sent = 150, 2 * smallBody
+	const slow, sent = 128, 2 * smallBody
 	for _, c := range []struct{ length, limit, ahead int64 }{{-1, largest, 0}, {largest, largest, 0}, {maxAhead, largest, aheadRoom}, {-1, 256 << 20, 0}} {
 		synctest.Test(t, func(t *testing.T) {
 			u, began, start := newUploads(), time.Now(), content(sent)

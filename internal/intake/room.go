@@ -7,8 +7,13 @@ import (
 	"time"
 )
 
-// uploadRoom is how many bytes of large bodies a route holds on their way to the store.
-const uploadRoom = 128 << 20
+const (
+	// uploadRoom is how many bytes of large bodies a route holds on their way to the store.
+	// It grows by as much as max_body is over usualBody.
+	uploadRoom, usualBody = 128 << 20, 16 << 20
+	// finishers is how many uploads of usualBody can end side by side when half-read ones have filled the room.
+	finishers = 3
+)
 
 // room is the memory that a route's large bodies share.
 //
@@ -38,9 +43,9 @@ type claim struct {
 	granted chan struct{}
 }
 
-// newShare takes nothing yet. The room is larger where one body of maxBody would leave too little for others.
+// newShare takes nothing yet.
 func (r *room) newShare(most, maxBody int64, patience time.Duration) *share {
-	return &share{room: r, most: most, roomSize: max(uploadRoom, maxBody+uploadRoom/2), patience: patience}
+	return &share{room: r, most: most, roomSize: uploadRoom + max(maxBody-usualBody, 0), patience: patience}
 }
 
 // grow waits for more room, or returns errNoRoom.
@@ -70,7 +75,8 @@ func (s *share) grow(ctx context.Context, bytes int64) error {
 
 // take needs the room's lock.
 func (s *share) take(bytes int64) bool {
-	if s.room.used+max(s.most-s.held, bytes) > s.roomSize {
+	rest := max(s.most-s.held, bytes)
+	if s.room.used+rest+(finishers-1)*min(rest, usualBody) > s.roomSize {
 		return false
 	}
 	s.held, s.room.used = s.held+bytes, s.room.used+bytes
