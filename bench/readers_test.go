@@ -25,7 +25,7 @@ const (
 
 // BenchmarkSlowReaders has senders take the head of a large answer. Half of them then read 4 KiB a second, and the others nothing.
 func BenchmarkSlowReaders(b *testing.B) {
-	heading("Senders that don't read", "Peak MiB", "Held MiB", "Goroutines for each", "Attempts free after, s", "Slowest delivery, ms")
+	heading("Senders that don't read", "Peak MiB", "Heap MiB", "Goroutines for each", "Attempts free after, s", "Slowest delivery, ms")
 	for _, c := range []struct {
 		name, path, options string
 		senders, size       int
