@@ -106,10 +106,9 @@ func (c *Caddy) command(args ...string) *exec.Cmd {
 // Start runs Caddy, and returns once it serves. It sends no request.
 func (c *Caddy) Start() {
 	c.t.Helper()
-	const ready = "serving initial configuration"
-	before := strings.Count(c.Logs(), ready)
+	ready := c.out.awaits("serving initial configuration")
 	c.proc = Spawn(c.t, c.command("run", "--config", c.config), &c.out)
-	c.proc.Await(c.t, 2*Patience, "Caddy serves", func() bool { return strings.Count(c.Logs(), ready) > before })
+	c.proc.Await(c.t, 2*Patience, "Caddy serves", ready)
 }
 
 // Kill is kill -9.

@@ -32,6 +32,18 @@ func (o *Output) String() string {
 	return o.buf.String()
 }
 
+// awaits returns a condition that holds once text is printed anew. It reads only what is new, as a long run prints much.
+func (o *Output) awaits(text string) func() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	from := o.buf.Len()
+	return func() bool {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		return bytes.Contains(o.buf.Bytes()[from:], []byte(text))
+	}
+}
+
 // Tests poll Caddy's admin API, and its log of that would crowd out all else.
 var adminRequests = regexp.MustCompile(`(?m)^.*"logger":"admin.api","msg":"received request".*\n`)
 

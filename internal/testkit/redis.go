@@ -60,12 +60,9 @@ func (r *Redis) Client() *redis.Client {
 // Start starts the server again after [Redis.Kill], on the same port and directory.
 func (r *Redis) Start() {
 	r.t.Helper()
-	const ready = "Ready to accept connections"
-	before := strings.Count(r.out.String(), ready)
+	ready := r.out.awaits("Ready to accept connections")
 	r.spawn()
-	r.proc.Await(r.t, Patience, "redis-server is ready", func() bool {
-		return strings.Count(r.out.String(), ready) > before
-	})
+	r.proc.Await(r.t, Patience, "redis-server is ready", ready)
 }
 
 func (r *Redis) spawn(moreArgs ...string) {

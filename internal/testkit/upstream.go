@@ -138,6 +138,15 @@ func (u *Upstream) Hits() []Hit {
 	return slices.Clone(u.hits)
 }
 
+// TakeHits is [Upstream.Hits], but forgets them, for a run that is too long to keep them all.
+func (u *Upstream) TakeHits() []Hit {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	hits := u.hits
+	u.hits = nil
+	return hits
+}
+
 // AwaitHits waits for at least n requests, and returns them all.
 func (u *Upstream) AwaitHits(n int) []Hit {
 	u.t.Helper()
