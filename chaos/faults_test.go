@@ -18,6 +18,8 @@ type fault struct {
 	name string
 	// harmless means that it must not cut an attempt off, and local that it can only cut off its target's.
 	harmless, local bool
+	// needsDisk puts the store on a disk whose power can be cut.
+	needsDisk bool
 	// atLeast is added to the time for which it lasts.
 	atLeast time.Duration
 	begin   func(r *rig, target int) (heal func())
@@ -49,6 +51,16 @@ var (
 		server.Kill()
 		return server.Start
 	}}
+	// The store's machine is Redis's, or else the one instance's.
+	powerCut = fault{name: "power cut", needsDisk: true, begin: func(r *rig, target int) func() {
+		kill := killCaddy
+		if len(r.servers) > 0 {
+			kill = killRedis
+		}
+		restart := kill.begin(r, target)
+		r.disk.CutPower()
+		return restart
+	}}
 	// The replica is cut off first, or on loopback it would have every write, waited for or not.
 	failover = fault{name: "failover", begin: func(r *rig, _ int) func() {
 		master, replica := r.sentinel.Master(), r.sentinel.Replica()
@@ -77,7 +89,7 @@ func toxic(name, kind, attributes string) fault {
 
 // withBacklog injects f while the upstream is down, once the store alone has an acknowledged event.
 func withBacklog(f fault) fault {
-	return fault{name: f.name + " with a backlog", begin: func(r *rig, target int) func() {
+	return fault{name: f.name + " with a backlog", needsDisk: f.needsDisk, begin: func(r *rig, target int) func() {
 		r.receiver.Down()
 		next := r.senders.released
 		return func() {
@@ -93,7 +105,7 @@ type blow struct {
 	fault
 	target int
 	lasts  time.Duration
-	// when is how far into the events before it, from 0 to 1, the fault strikes.
+	// when is how far into the requests before it, from 0 to 1, the fault strikes.
 	when float64
 }
 
@@ -111,17 +123,19 @@ func schedule(kinds []fault, count int, random *rand.Rand) []blow {
 	return slices.Clip(blows[:count])
 }
 
-// suffer gives each blow an equal share of the events. It strikes amid the
+// suffer gives each blow an equal share of the requests. It strikes amid the
 // runs of the first three quarters, and the rest set out while it lasts.
 func (r *rig) suffer(blows []blow) (injuries []injury) {
-	events := len(r.senders.acknowledged)
+	requests := len(r.senders.acknowledged)
 	for i, b := range blows {
-		first, end := i*events/len(blows), (i+1)*events/len(blows)
+		r.book()
+		r.catchUp()
+		first, end := i*requests/len(blows), (i+1)*requests/len(blows)
 		before := (end - first) * 3 / 4
 		r.senders.release(first + before)
 		r.awaitRun(first + int(b.when*float64(before)))
 
-		hurt := injury{name: b.name, cutsOff: !b.harmless, instance: everyInstance, began: time.Now()}
+		hurt := injury{name: b.name, cutsOff: !b.harmless, powerCut: b.needsDisk, instance: everyInstance, began: time.Now()}
 		if b.local {
 			hurt.instance = b.target % len(r.caddies)
 		}

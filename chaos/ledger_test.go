@@ -22,6 +22,7 @@ type run struct {
 type injury struct {
 	name        string
 	cutsOff     bool
+	powerCut    bool
 	instance    int
 	began, over time.Time
 }
@@ -41,14 +42,20 @@ type entry struct {
 
 // balance is a set-up's row. Its lists hold an event's number once for each case.
 type balance struct {
-	events, faults, acknowledged int
-	lost, deadNeverRun           []int
-	noCause, cutOff              []int
-	breaches                     *breaches
+	events, faults, powerCuts, acknowledged int
+	lost, deadNeverRun                      []int
+	noCause, cutOff                         []int
+	breaches
+	endings
 }
 
 func settle(entries []entry, injuries []injury, transit time.Duration) balance {
 	b := balance{events: len(entries), faults: len(injuries)}
+	for _, i := range injuries {
+		if i.powerCut {
+			b.powerCuts++
+		}
+	}
 	for n, e := range entries {
 		if e.acknowledged {
 			b.acknowledged++
@@ -78,14 +85,14 @@ func settle(entries []entry, injuries []injury, transit time.Duration) balance {
 func TestSettle(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(second, 0) }
 	injuries := []injury{
-		{name: "kill", cutsOff: true, instance: 0, began: at(10), over: at(12)},
+		{name: "power cut", cutsOff: true, powerCut: true, instance: 0, began: at(10), over: at(12)},
 		{name: "reload", instance: 0, began: at(20), over: at(22)},
 		{name: "outage", cutsOff: true, instance: everyInstance, began: at(30), over: at(32)},
 	}
 	ran := func(runs ...run) entry { return entry{acknowledged: true, runs: runs} }
 	second, justBefore := run{"a", 2, 1, at(40)}, at(10).Add(-700*time.Millisecond)
 	require.Equal(t, balance{
-		events: 15, faults: 3, acknowledged: 14,
+		events: 15, faults: 3, powerCuts: 1, acknowledged: 14,
 		lost: []int{2}, deadNeverRun: []int{3}, cutOff: []int{4, 5, 12, 13}, noCause: []int{6, 7, 8, 9, 10, 11, 12, 14},
 	}, settle([]entry{
 		0:  ran(run{"a", 1, 0, at(11)}),

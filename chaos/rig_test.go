@@ -1,187 +1,170 @@
 package chaos
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
+	"github.com/hookguard/hookguard/internal/n8n/n8ntest"
 	"github.com/hookguard/hookguard/internal/testkit"
 )
 
 const (
 	lease    = 2 * time.Second
-	workTime = 5 * time.Millisecond
 	patience = 4 * testkit.Patience
+	// window lets keys expire during a long run. With a million of them, it would spend its time on restarts.
+	window = 2 * time.Minute
+	// maxLag is how old an unfinished event may be before the faults wait for it.
+	maxLag = 30 * time.Second
 )
-
-// routes have their keys on one shard each of a three-shard Cluster.
-var routes = []string{"a", "b", "c"}
-
-func routeOf(n int) string { return routes[n%len(routes)] }
 
 // rig is a running set-up.
 type rig struct {
 	t        *testing.T
+	mix      mix
 	caddies  []*testkit.Caddy
+	env      []string
 	receiver *testkit.Upstream
+	n8n      *n8ntest.Server
 	senders  *senders
-	flow     *flow
+	entries  []entry
 
+	disk     *testkit.Disk // has the store, if the set-up cuts the power
 	servers  []*testkit.Redis
 	proxies  []*toxiproxy.Proxy // one for each instance
 	sentinel *testkit.Sentinel
+
+	// lagsFrom is the earliest time at which an event can be older than maxLag.
+	lagsFrom time.Time
 
 	mu        sync.Mutex
 	newestRun int
 	progress  chan struct{}
 }
 
-func startRig(t *testing.T, s setUp, events int, random *rand.Rand) *rig {
-	r := &rig{t: t, flow: cmp.Or(s.flow, plain), newestRun: -1, progress: make(chan struct{}, 1)}
+func startRig(t *testing.T, s setUp, requests int, random *rand.Rand) *rig {
+	r := &rig{
+		t: t, mix: s.mix, env: []string{"GOGC=400"}, entries: make([]entry, s.mix.firstEvent(requests)),
+		lagsFrom: time.Now().Add(maxLag), newestRun: -1, progress: make(chan struct{}, 1),
+	}
+	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.needsDisk }) {
+		r.disk = testkit.NewDisk(t)
+	}
 	r.receiver = testkit.StartUpstream(t, r.receive)
+	app := fmt.Sprintf("lease %v\n", lease)
+	if s.follows() {
+		r.n8n = startN8n(t)
+		app += fmt.Sprintf("n8n http://%s {\napi_key none\n}\n", r.receiver.Addr)
+	}
 	var addrs []string
 	for instance, storeLine := range s.stores(r) {
-		var site strings.Builder
-		for _, route := range routes {
-			fmt.Fprintf(&site, `hookguard /%[1]s %[1]s {
-				deliver {
-					reverse_proxy %[2]s {
-						header_up Instance %[3]d
-					}
-				}
-				wait 100ms
-				%[5]s
-				breaker {
-					cooldown 200ms
-				}
-				retry {
-					attempts 20
-					base 50ms
-					cap 200ms
-					%[4]s
-				}
-			}
-			`, route, r.receiver.Addr, instance, s.retry, r.flow.options(r.receiver.Addr, instance))
-		}
-		config := testkit.Config{App: fmt.Sprintf("lease %v\n%s", lease, storeLine), Site: site.String()}
-		caddy := testkit.StartCaddy(t, config, "GOGC=400")
+		caddy := testkit.NewCaddy(t)
+		caddy.Binary, caddy.Env = s.binary, r.env
+		caddy.Configure(testkit.Config{App: app + storeLine, Site: r.site(s, instance)})
+		caddy.Start()
 		r.caddies, addrs = append(r.caddies, caddy), append(addrs, caddy.Addr)
 	}
-	r.senders = startSenders(t, r.flow, addrs, events, random)
+	r.senders = startSenders(t, r.mix, addrs, requests, random)
 	return r
 }
 
-func fileStore(*rig) []string { return []string{""} }
-
-func oneRedis(args ...string) func(*rig) []string {
-	return func(r *rig) (lines []string) {
-		server := testkit.StartRedis(r.t, args...)
-		r.servers = []*testkit.Redis{server}
-		api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-		for range 2 {
-			proxy := toxiproxy.NewProxy(api, "redis", testkit.Loopback(testkit.FreePort(r.t)), server.Addr)
-			require.NoError(r.t, proxy.Start())
-			r.t.Cleanup(proxy.Stop)
-			r.proxies, lines = append(r.proxies, proxy), append(lines, "store redis redis://"+proxy.Listen)
+func (r *rig) site(s setUp, instance int) string {
+	var site strings.Builder
+	for _, l := range r.mix {
+		delivery := fmt.Sprintf(`deliver {
+				reverse_proxy %s {
+					header_up Instance %d
+				}
+			}
+			breaker {
+				cooldown 200ms
+			}
+			retry {
+				attempts 20
+				base 50ms
+				cap 200ms
+				%s
+			}`, r.receiver.Addr, instance, s.retry)
+		if s.follows() && l.flow != followed {
+			delivery += "\nresume off"
 		}
-		return lines
+		fmt.Fprintf(&site, "hookguard /webhook/%[1]s %[1]s {\nwait 100ms\nwindow %v\n%s\n%s\n}\n", l.route, window, delivery, l.options(delivery))
+	}
+	return site.String()
+}
+
+// oldest returns the age of the oldest event that is neither finished nor dead, or false while the store can't say.
+func (r *rig) oldest() (age time.Duration, known bool) {
+	answer := r.caddies[0].Admin(http.MethodGet, "/hookguard/routes", "")
+	if answer.Code != http.StatusOK {
+		return 0, false
+	}
+	var list struct {
+		Routes []struct {
+			Oldest float64 `json:"oldest_seconds"`
+		}
+	}
+	answer.Decode(r.t, &list)
+	for _, route := range list.Routes {
+		age = max(age, time.Duration(route.Oldest*float64(time.Second)))
+	}
+	return age, true
+}
+
+// catchUp holds the faults back while an event is older than maxLag. After each start, following
+// needs some seconds to read n8n's executions, and would never get them with a fault every second.
+func (r *rig) catchUp() {
+	if time.Now().Before(r.lagsFrom) {
+		return
+	}
+	began := time.Now()
+	testkit.Within(r.t, patience, fmt.Sprint("no unfinished event is older than ", maxLag), func() bool {
+		age, known := r.oldest()
+		r.lagsFrom = time.Now().Add(maxLag - age)
+		return known && age < maxLag
+	})
+	if *timeline {
+		r.t.Logf("%s: caught up for %v", began.Format(time.StampMilli), time.Since(began).Round(time.Millisecond))
 	}
 }
 
-func sentinelStore(r *rig) []string {
-	r.sentinel = testkit.StartSentinel(r.t)
-	line := r.sentinel.Store().Line + " {\nwait_replicas 1\n}"
-	return []string{line, line}
-}
-
-func clusterStore(r *rig) []string {
-	cluster := testkit.StartCluster(r.t)
-	r.servers = cluster.Shards
-	return []string{cluster.Store().Line, cluster.Store().Line}
-}
-
-func (r *rig) receive(_ http.ResponseWriter, req *http.Request) {
-	n, _ := strconv.Atoi(req.URL.Query().Get("n")) // entries checks it
-	r.mu.Lock()
-	r.newestRun = max(r.newestRun, n)
-	r.mu.Unlock()
-	select {
-	case r.progress <- struct{}{}:
-	default:
-	}
-	time.Sleep(workTime)
-}
-
-// awaitRun returns as event n, or a later one, begins to run. Polling would miss the attempts in flight.
-func (r *rig) awaitRun(n int) {
-	deadline := time.After(patience)
-	for {
-		select {
-		case <-r.progress:
-		case <-deadline:
-			r.t.Fatalf("deliveries stopped before event %d", n)
-		}
-		r.mu.Lock()
-		reached := r.newestRun >= n
-		r.mu.Unlock()
-		if reached {
-			return
-		}
-	}
-}
-
-// drain waits until nothing is left to send or deliver.
+// drain waits until nothing is left to send, deliver or follow.
 func (r *rig) drain() {
 	testkit.Within(r.t, patience, "every send has a 2xx", func() bool { return r.senders.unfinished.Load() == 0 })
-	for _, route := range r.flow.routes() {
+	for _, route := range r.mix.routes() {
 		testkit.Within(r.t, patience, "route "+route+" is drained", func() bool { return r.caddies[0].Idle(route) })
+		require.Empty(r.t, r.caddies[0].Events(route, "running"), "left running")
 	}
 }
 
-// entries stops the instances, so that the receiver's record is final, and returns what became of each event.
-func (r *rig) entries() []entry {
-	entries := make([]entry, len(r.senders.acknowledged)*r.flow.each)
-	for n := range entries {
-		entries[n].acknowledged = r.senders.acknowledged[n/r.flow.each].Load()
-	}
-	for _, route := range r.flow.routes() {
-		letters := r.caddies[0].Events(route, "dead")
-		if r.flow != plain {
-			require.Empty(r.t, letters)
+// finish stops the instances, so that the receiver's record is final, and completes the entries.
+func (r *rig) finish() {
+	for request := range r.senders.acknowledged {
+		for n, end := r.mix.firstEvent(request), r.mix.firstEvent(request+1); n < end; n++ {
+			r.entries[n].acknowledged = r.senders.acknowledged[request].Load()
 		}
-		for _, letter := range letters {
-			entries[r.number(letter.Key)].dead = true
+	}
+	for _, route := range r.mix.routes() {
+		for _, letter := range r.caddies[0].Events(route, "dead") {
+			// Only on these routes is a dead letter's key the number of its request.
+			require.True(r.t, slices.Contains(r.mix, lane{route, plain}) || slices.Contains(r.mix, lane{route, followed}), "a dead letter: %+v", letter)
+			r.entries[r.mix.firstEvent(r.number(letter.Key))].dead = true
+			if *timeline && r.n8n != nil {
+				r.t.Logf("dead letter %s, %s: %s", letter.Key, letter.Cause, letter.Attempts[len(letter.Attempts)-1].Error)
+			}
 		}
 	}
 	r.senders.client.CloseIdleConnections()
 	for _, caddy := range r.caddies {
 		caddy.Stop()
 	}
-	for _, hit := range r.receiver.Hits() {
-		require.NotEmpty(r.t, hit.EventID())
-		_, query, _ := strings.Cut(hit.URI, "?n=")
-		for place, n := range r.flow.carried(r.t, r.number(query), hit) {
-			entries[n].runs = append(entries[n].runs, run{
-				id: hit.EventID(), at: hit.At.Add(time.Duration(place)),
-				attempt: r.number(hit.Header.Get("Hookguard-Attempt")), instance: r.number(hit.Header.Get("Instance")),
-			})
-		}
-	}
-	return entries
-}
-
-func (r *rig) number(text string) int {
-	n, err := strconv.Atoi(text)
-	require.NoError(r.t, err)
-	return n
+	r.book()
 }

@@ -6,28 +6,26 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/hookguard/hookguard/internal/testkit"
 )
 
 const (
 	senderCount   = 32
 	senderTimeout = 2 * time.Second
 	senderBackoff = 100 * time.Millisecond
-	// One event in copyEvery is followed by a copy of itself, and one by a copy of any earlier event.
-	copyEvery = 20
-	noAnswer  = "no answer"
+	// One request in copyEvery is followed by a copy of itself, and one by a copy of one of the copyReach before it.
+	// Those must still be within the window.
+	copyEvery, copyReach = 20, 2000
+	noAnswer             = "no answer"
 )
 
-// senders post numbered events, each until it gets a 2xx.
+// senders post numbered requests, each until it gets a 2xx.
 type senders struct {
-	flow         *flow
+	mix          mix
 	addrs        []string
 	client       *http.Client
 	random       *rand.Rand
@@ -42,13 +40,13 @@ type senders struct {
 	answers map[string]int
 }
 
-func startSenders(t *testing.T, f *flow, addrs []string, events int, random *rand.Rand) *senders {
+func startSenders(t *testing.T, m mix, addrs []string, requests int, random *rand.Rand) *senders {
 	s := &senders{
-		flow: f, addrs: addrs, random: random, queue: make(chan int, 2*events),
+		mix: m, addrs: addrs, random: random, queue: make(chan int, 2*requests),
 		client:       &http.Client{Timeout: senderTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: senderCount}},
-		acknowledged: make([]atomic.Bool, events), answers: map[string]int{},
+		acknowledged: make([]atomic.Bool, requests), answers: map[string]int{},
 	}
-	for range events {
+	for range requests {
 		s.firstAck = append(s.firstAck, make(chan struct{}))
 	}
 	var workers sync.WaitGroup
@@ -63,7 +61,7 @@ func startSenders(t *testing.T, f *flow, addrs []string, events int, random *ran
 	return s
 }
 
-// release lets the events before end go out.
+// release lets the requests before end go out.
 func (s *senders) release(end int) {
 	for ; s.released < end; s.released++ {
 		s.enqueue(s.released)
@@ -71,7 +69,7 @@ func (s *senders) release(end int) {
 		case 0:
 			s.enqueue(s.released)
 		case 1:
-			s.enqueue(s.random.IntN(s.released + 1))
+			s.enqueue(s.released - s.random.IntN(min(s.released+1, copyReach)))
 		}
 	}
 }
@@ -84,7 +82,7 @@ func (s *senders) enqueue(n int) {
 func (s *senders) work(ctx context.Context, turn int) {
 	for n := range s.queue {
 		// Only what a sender sends in order can be kept in order.
-		if before := n - groups; s.flow.inOrder && before >= 0 {
+		if before := n - s.mix.groups(); s.mix.laneOf(n).inOrder && before >= 0 {
 			select {
 			case <-s.firstAck[before]:
 			case <-ctx.Done():
@@ -110,8 +108,8 @@ func (s *senders) work(ctx context.Context, turn int) {
 
 // post returns the answer's code and Hookguard-Status.
 func (s *senders) post(ctx context.Context, addr string, n int) string {
-	url := fmt.Sprintf("http://%s/%s?n=%d", addr, routeOf(n), n)
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(s.flow.body(n)))
+	url := fmt.Sprintf("http://%s/webhook/%s?n=%d", addr, s.mix.laneOf(n).route, n)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(s.mix.body(n)))
 	if err != nil {
 		return err.Error()
 	}
@@ -124,5 +122,3 @@ func (s *senders) post(ctx context.Context, addr string, n int) string {
 	_, _ = io.Copy(io.Discard, resp.Body) // The status alone is the promise.
 	return fmt.Sprint(resp.StatusCode, " ", resp.Header.Get("Hookguard-Status"))
 }
-
-func payload(n int) string { return testkit.Payload(strconv.Itoa(n)) }
