@@ -64,5 +64,5 @@ func TestFindBreaches(t *testing.T) {
 	require.Equal(t, breaches{overtaken: []int{1}, late: []int{2}, inTwoBatches: []int{3}}, findBreaches(line, entries, paused, time.Second))
 	require.Equal(t, []int{1, 2}, findBreaches(line, entries, nil, time.Second).overtaken)
 	parts := []entry{{runs: []run{ran(20, 1, 1)}}, {runs: []run{ran(0, 1, 1)}}, {runs: []run{ran(1, 1, 1)}}, {runs: []run{ran(9, 1, 1)}}}
-	require.Equal(t, []int{3}, findBreaches(mix{{"a", plain}, {"r", splitUp}}, parts, nil, 0).halfStored)
+	require.Equal(t, []int{3}, findBreaches(mix{{"a", plain}, {"r", &flow{each: 3}}}, parts, nil, 0).halfStored)
 }

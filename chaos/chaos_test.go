@@ -29,8 +29,8 @@ var (
 
 const (
 	minRequestsPerFault = 20
-	// shortRun is the requests for each of a set-up's routes, without -events.
-	shortRun = 200
+	// shortRun is each set-up's requests without -events.
+	shortRun = 600
 )
 
 type setUp struct {
@@ -135,7 +135,7 @@ func ledger(t *testing.T, setUps []setUp, tables ...[]column[balance]) {
 func (s setUp) size() (requests, faults int) {
 	events, faults := *eventCount, *faultCount
 	if events == 0 {
-		events = s.mix.firstEvent(shortRun * len(s.mix))
+		events = s.mix.firstEvent(shortRun)
 	}
 	if s.minor && faults/5 >= len(s.faults) {
 		events, faults = events/5, faults/5

@@ -127,6 +127,8 @@ func schedule(kinds []fault, count int, random *rand.Rand) []blow {
 // runs of the first three quarters, and the rest set out while it lasts.
 func (r *rig) suffer(blows []blow) (injuries []injury) {
 	requests := len(r.senders.acknowledged)
+	// A copy comes up to three faults after its request, which is well within the window.
+	r.senders.copyReach = 3 * requests / len(blows)
 	for i, b := range blows {
 		r.book()
 		r.catchUp()

@@ -24,7 +24,7 @@ type flow struct {
 	carried func(t *testing.T, m mix, request int, hit testkit.Hit) []int
 }
 
-const partsEach = 3
+const partsEach = 8
 
 var (
 	plain    = &flow{each: 1, options: always(""), body: payload, carried: itself}
@@ -34,12 +34,7 @@ var (
 		each: 1, inOrder: true, body: payload, carried: members,
 		options: always("gather json:group {\nquiet 20ms\nmax_wait 100ms\nmax_events 10\n}"),
 	}
-	splitUp = &flow{
-		each: partsEach, options: always("split .\nkey json:0.webhookId"), carried: onePart,
-		body: func(request, _ int) string {
-			return "[" + element(request, 1) + "," + element(request, 2) + "," + element(request, 3) + "]"
-		},
-	}
+	splitUp  = &flow{each: partsEach, options: always("split .\nkey json:0.webhookId"), body: array, carried: onePart}
 	branched = &flow{
 		each: 2, branch: ".copy", body: payload, carried: itselfOrCopy,
 		options: func(delivery string) string { return "also copy {\n" + delivery + "\n}" },
@@ -52,6 +47,14 @@ func always(options string) func(string) string {
 
 func payload(request, group int) string {
 	return fmt.Sprintf(`{"webhookId":"%d","group":%d}`, request, group)
+}
+
+func array(request, _ int) string {
+	elements := make([]string, partsEach)
+	for i := range elements {
+		elements[i] = element(request, i+1)
+	}
+	return "[" + strings.Join(elements, ",") + "]"
 }
 
 func element(request, part int) string { return testkit.Payload(fmt.Sprint(request, "-", part)) }

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,16 +13,16 @@ type lane struct {
 	*flow
 }
 
-// mix is a set-up's routes, which take the requests in turn. Requests and events are each numbered from 0.
+// mix is a set-up's lanes, which take the requests in turn. A route may have several. Requests and events are each numbered from 0.
 type mix []lane
 
 var (
 	// These routes have their keys on one shard each of a three-shard Cluster.
 	plainMix = mix{{"a", plain}, {"b", plain}, {"c", plain}}
-	// One turn of these is ten events.
+	// One turn of these is 20 events. The kinds that cost most have the least, so that a million take minutes.
 	fullMix = mix{
-		{"a", plain}, {"ordered", ordered}, {"gathered", gathered}, {"b", plain},
-		{"split", splitUp}, {"also", branched}, {"followed", followed},
+		{"a", plain}, {"also", branched}, {"ordered", ordered}, {"a", plain}, {"also", branched},
+		{"gathered", gathered}, {"split", splitUp}, {"a", plain}, {"also", branched}, {"followed", followed},
 	}
 )
 
@@ -52,9 +53,19 @@ func (m mix) requestsFor(events int) int {
 	return requests
 }
 
+// distinct has one lane for each route.
+func (m mix) distinct() (lanes []lane) {
+	for _, l := range m {
+		if !slices.Contains(lanes, l) {
+			lanes = append(lanes, l)
+		}
+	}
+	return lanes
+}
+
 // routes has the branches too.
 func (m mix) routes() (all []string) {
-	for _, l := range m {
+	for _, l := range m.distinct() {
 		if all = append(all, l.route); l.branch != "" {
 			all = append(all, l.route+l.branch)
 		}
@@ -64,10 +75,10 @@ func (m mix) routes() (all []string) {
 
 func TestMixNumbersEvents(t *testing.T) {
 	var firsts []int
-	for request := range 9 {
+	for request := range 12 {
 		firsts = append(firsts, fullMix.firstEvent(request))
 	}
-	require.Equal(t, []int{0, 1, 2, 3, 4, 7, 9, 10, 11}, firsts)
-	require.Equal(t, 700_000, fullMix.requestsFor(1_000_000))
-	require.Equal(t, 12, fullMix.requestsFor(15))
+	require.Equal(t, []int{0, 1, 3, 4, 5, 7, 8, 16, 17, 19, 20, 21}, firsts)
+	require.Equal(t, 500_000, fullMix.requestsFor(1_000_000))
+	require.Equal(t, 17, fullMix.requestsFor(30))
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/hookguard/hookguard/internal/n8n/n8ntest"
@@ -52,7 +53,7 @@ type rig struct {
 
 func startRig(t *testing.T, s setUp, requests int, random *rand.Rand) *rig {
 	r := &rig{
-		t: t, mix: s.mix, env: []string{"GOGC=400"}, entries: make([]entry, s.mix.firstEvent(requests)),
+		t: t, mix: s.mix, env: []string{"GOGC=200"}, entries: make([]entry, s.mix.firstEvent(requests)),
 		lagsFrom: time.Now().Add(maxLag), newestRun: -1, progress: make(chan struct{}, 1),
 	}
 	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.needsDisk }) {
@@ -78,7 +79,7 @@ func startRig(t *testing.T, s setUp, requests int, random *rand.Rand) *rig {
 
 func (r *rig) site(s setUp, instance int) string {
 	var site strings.Builder
-	for _, l := range r.mix {
+	for _, l := range r.mix.distinct() {
 		delivery := fmt.Sprintf(`deliver {
 				reverse_proxy %s {
 					header_up Instance %d
@@ -88,7 +89,7 @@ func (r *rig) site(s setUp, instance int) string {
 				cooldown 200ms
 			}
 			retry {
-				attempts 20
+				attempts 100
 				base 50ms
 				cap 200ms
 				%s
@@ -154,12 +155,7 @@ func (r *rig) finish() {
 	}
 	for _, route := range r.mix.routes() {
 		for _, letter := range r.caddies[0].Events(route, "dead") {
-			// Only on these routes is a dead letter's key the number of its request.
-			require.True(r.t, slices.Contains(r.mix, lane{route, plain}) || slices.Contains(r.mix, lane{route, followed}), "a dead letter: %+v", letter)
-			r.entries[r.mix.firstEvent(r.number(letter.Key))].dead = true
-			if *timeline && r.n8n != nil {
-				r.t.Logf("dead letter %s, %s: %s", letter.Key, letter.Cause, letter.Attempts[len(letter.Attempts)-1].Error)
-			}
+			r.bookDead(letter)
 		}
 	}
 	r.senders.client.CloseIdleConnections()
@@ -167,4 +163,18 @@ func (r *rig) finish() {
 		caddy.Stop()
 	}
 	r.book()
+}
+
+func (r *rig) bookDead(letter testkit.Event) {
+	isFollowed := slices.Contains(r.mix, lane{letter.Route, followed})
+	// The other kinds of route have no reason for one, and not each has the request's number for a key.
+	if !assert.True(r.t, isFollowed || slices.Contains(r.mix, lane{letter.Route, plain}), "a dead letter: %+v", letter) {
+		return
+	}
+	request := r.number(letter.Key)
+	r.entries[r.mix.firstEvent(request)].dead = true
+	if isFollowed && planRun(r.mix.body(request), 1) != n8ntest.TypeError {
+		r.t.Logf("a fault has made a dead letter: %+v", letter.Attempts)
+		assert.Equal(r.t, "interrupted", letter.Cause)
+	}
 }

@@ -14,13 +14,12 @@ import (
 )
 
 const (
-	senderCount   = 32
+	senderCount   = 64
 	senderTimeout = 2 * time.Second
 	senderBackoff = 100 * time.Millisecond
-	// One request in copyEvery is followed by a copy of itself, and one by a copy of one of the copyReach before it.
-	// Those must still be within the window.
-	copyEvery, copyReach = 20, 2000
-	noAnswer             = "no answer"
+	// One request in copyEvery is followed by a copy of itself, and one by a copy of an earlier request.
+	copyEvery = 20
+	noAnswer  = "no answer"
 )
 
 // senders post numbered requests, each until it gets a 2xx.
@@ -33,6 +32,8 @@ type senders struct {
 	released     int
 	unfinished   atomic.Int64
 	acknowledged []atomic.Bool
+	// copyReach is how many requests back a copy may be of.
+	copyReach int
 	// firstAck is closed at each request's first 2xx.
 	firstAck []chan struct{}
 
@@ -69,7 +70,7 @@ func (s *senders) release(end int) {
 		case 0:
 			s.enqueue(s.released)
 		case 1:
-			s.enqueue(s.released - s.random.IntN(min(s.released+1, copyReach)))
+			s.enqueue(s.released - s.random.IntN(min(s.released, s.copyReach)+1))
 		}
 	}
 }

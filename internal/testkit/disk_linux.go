@@ -13,7 +13,7 @@ import (
 
 const (
 	// diskSize is that of a sparse file, so only what is written takes room.
-	diskSize  = 4 << 30
+	diskSize  = 8 << 30
 	loopMajor = 7
 	// EXT4_IOC_SHUTDOWN and EXT4_GOING_FLAGS_NOLOGFLUSH, of linux/ext4.h.
 	ext4Shutdown, ext4NoLogFlush = 0x8004587d, 2
