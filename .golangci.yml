@@ -4,6 +4,7 @@ run:
   build-tags:
     - e2e
     - build
+    - chaos
 
 linters:
   default: standard

@@ -11,7 +11,7 @@ MODEL_SERVERS := llama.cpp-9222 ollama-0.24.0
 OLDEST_REDIS := redis-server-6.2.5
 OTHER_REDISES := redis-server-7.0.0 redis-server-8.8.0 valkey-server-9.1.0
 
-.PHONY: build run demo test test-e2e test-versions test-redis-versions n8n model-servers test-build chaos bench soak lint fuzz xcaddy redis-server test-tools golangci-lint
+.PHONY: build run demo test test-e2e test-versions test-redis-versions n8n model-servers test-build chaos chaos-long chaos-plain chaos-power chaos-reloads bench soak lint fuzz xcaddy redis-server test-tools golangci-lint
 
 build:
 	go build -o bin/caddy ./cmd/caddy
@@ -68,9 +68,24 @@ n8n-%: n8n
 test-build: redis-server
 	go test -race -count=1 -timeout 30m -v -tags build ./e2e
 
-# The crash ledger. CHAOS_FLAGS can override these flags, or pick a set-up: -run Ledger/sentinel
-chaos: build redis-server
-	GOGC=400 HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -count=1 -timeout 60m -v ./chaos -events 100000 -faults 100 -transit 500ms -seed 1 $(CHAOS_FLAGS)
+# The crash ledger. Its parts would slow each other, so don't use -j. chaos-long and chaos-power need root on Linux.
+# CHAOS_FLAGS can override a part's flags, or pick a set-up: -run MixedLedger/redis
+CHAOS = GOGC=200 HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -count=1 -timeout 90m -v -tags chaos ./chaos -transit 500ms -seed 1
+
+chaos: chaos-power chaos-reloads chaos-plain chaos-long
+
+chaos-long: build redis-server
+	$(CHAOS) -run MixedLedger -events 1000000 -faults 1000 -power-cuts $(CHAOS_FLAGS)
+
+chaos-plain: build redis-server
+	$(CHAOS) -run PlainLedger -events 50000 -faults 50 $(CHAOS_FLAGS)
+
+chaos-power: build redis-server
+	go test -count=1 -v -tags chaos ./internal/testkit -run PowerCut
+	$(CHAOS) -run 'NoFsyncLedger|PowerCut' -events 10000 -faults 10 $(CHAOS_FLAGS)
+
+chaos-reloads: build
+	$(CHAOS) -run Reloads -reloads 50 $(CHAOS_FLAGS)
 
 # BENCH picks benchmarks by name. BENCH_FLAGS can add -rounds, -round, -soak and -profiles.
 bench: build redis-server

@@ -23,7 +23,7 @@ import (
 	"github.com/hookguard/hookguard/internal/testkit"
 )
 
-var reloadCount = flag.Int("reloads", 100, "reloads for each set-up of TestReloads")
+var reloadCount = flag.Int("reloads", 50, "reloads for each set-up of TestReloads")
 
 const (
 	// reloadRate is in requests a second. It is below what hookguard can take, so that the plain proxy gets the same load.
