@@ -120,17 +120,21 @@ func (r *rig) oldest() (age time.Duration, known bool) {
 	return age, true
 }
 
-// catchUp holds the faults back while an event is older than maxLag. After each start, following
+// catchUp holds the faults back once an event is older than maxLag. After each start, following
 // needs some seconds to read n8n's executions, and would never get them with a fault every second.
 func (r *rig) catchUp() {
 	if time.Now().Before(r.lagsFrom) {
 		return
 	}
-	began := time.Now()
-	testkit.Within(r.t, patience, fmt.Sprint("no unfinished event is older than ", maxLag), func() bool {
+	began, limit := time.Now(), maxLag
+	testkit.Within(r.t, patience, "the oldest events are finished", func() bool {
 		age, known := r.oldest()
 		r.lagsFrom = time.Now().Add(maxLag - age)
-		return known && age < maxLag
+		if age >= limit {
+			// To stop at maxLag would be to wait again after the next fault.
+			limit = maxLag / 2
+		}
+		return known && age < limit
 	})
 	if *timeline {
 		r.t.Logf("%s: caught up for %v", began.Format(time.StampMilli), time.Since(began).Round(time.Millisecond))
