@@ -70,7 +70,7 @@ test-build: redis-server
 
 # The crash ledger. Its parts would slow each other, so don't use -j. chaos-long and chaos-power need root on Linux.
 # CHAOS_FLAGS can override a part's flags, or pick a set-up: -run MixedLedger/redis
-CHAOS = GOGC=200 HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -count=1 -timeout 90m -v -tags chaos ./chaos -transit 500ms -seed 1
+CHAOS = GOGC=400 HOOKGUARD_BINARY="$(CURDIR)/bin/caddy" go test -count=1 -timeout 90m -v -tags chaos ./chaos -transit 500ms -seed 1
 
 chaos: chaos-power chaos-reloads chaos-plain chaos-long
 
