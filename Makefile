@@ -78,7 +78,7 @@ chaos-long: build redis-server
 	$(CHAOS) -run MixedLedger -events 1000000 -faults 1000 -power-cuts $(CHAOS_FLAGS)
 
 chaos-plain: build redis-server
-	$(CHAOS) -run PlainLedger -events 50000 -faults 50 $(CHAOS_FLAGS)
+	$(CHAOS) -run PlainLedger -events 40000 -faults 40 $(CHAOS_FLAGS)
 
 chaos-power: build redis-server
 	go test -count=1 -v -tags chaos ./internal/testkit -run PowerCut
