@@ -44,7 +44,8 @@ func BenchmarkBacklog(b *testing.B) {
 
 func BenchmarkMillionKeys(b *testing.B) {
 	const keys = 1_000_000
-	cases := under(standardLoad, plain, onRedis, onFile)
+	empty := setUp{name: "file, empty"}
+	cases := under(standardLoad, plain, onRedis, onFile, empty)
 	rigs := map[setUp]*rig{plain: plain.start(b, answer)}
 	heading("A million keys", "Store B/key")
 	for _, s := range stores {
@@ -57,5 +58,15 @@ func BenchmarkMillionKeys(b *testing.B) {
 		fmt.Printf("| %s | %.0f |\n", s.name, (r.storeSize()-before)/keys)
 		rigs[s] = r
 	}
-	printSpeeds("A million keys", cases, alternate(cases, func(c speedCase) speed { return rigs[c.setUp].measure(c) }))
+	results := alternate(cases, func(c speedCase) speed {
+		r := rigs[c.setUp]
+		if r == nil {
+			r = c.start(b, answer)
+			defer r.stop()
+		}
+		return r.measure(c)
+	})
+	printSpeeds("A million keys", cases, results)
+	p99 := func(s speed) float64 { return s.p99.Seconds() }
+	fmt.Printf("\np99 on the file, against an empty one: %.2f\n", median(results[2], p99)/median(results[3], p99))
 }

@@ -42,7 +42,7 @@ func (l *look) byContent(ev *event.Event, among []n8n.Execution) (n8n.Execution,
 			if err != nil {
 				break
 			}
-			t.items = new(itemsOf(l.Routes[ev.ID.Route()], whole))
+			t.items = new(itemsOf(whole))
 		}
 		if x.Carries(*t.items) {
 			return x, true

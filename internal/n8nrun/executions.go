@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/n8n"
+	"github.com/hookguard/hookguard/internal/readable"
 	"github.com/hookguard/hookguard/internal/redact"
 	"github.com/hookguard/hookguard/internal/route"
 	"github.com/hookguard/hookguard/internal/store"
@@ -94,7 +94,7 @@ func (xs *Executions) findMember(ctx context.Context, r *route.Route, ev *event.
 		last, sent := ev.LastRun()
 		return xs.N8n.FindRoot(ctx, n8n.Search{
 			Origin: firstOrigin(ev), Last: ev.Progress.PossibleRuns, URI: ev.Request.URI,
-			Items: sync.OnceValue(func() n8n.Items { return itemsOf(r, ev) }),
+			Items: sync.OnceValue(func() n8n.Items { return itemsOf(ev) }),
 			Since: cmp.Or(run.Since, ev.ReceivedAt), Sent: sent, Answered: last.Ended(),
 		})
 	}
@@ -129,9 +129,9 @@ func firstOrigin(ev *event.Event) n8n.Origin {
 	return n8n.Origin{Event: ev.ID, Attempt: ev.Progress.Run.AbandonedRuns + 1}
 }
 
-func itemsOf(r *route.Route, ev *event.Event) n8n.Items {
-	body, _ := idempotency.Decompress(ev.Request.Header.Get("Content-Encoding"), ev.Body, r.MaxBody) // no body has no items
-	return n8n.ItemsOf(body)
+func itemsOf(ev *event.Event) (items n8n.Items) {
+	readable.WithUnpacked(ev.Request.Header, ev.Body, func(body []byte) { items = n8n.ItemsOf(body) })
+	return items
 }
 
 func noteRoot(ev *event.Event, x n8n.Execution) {

@@ -70,6 +70,13 @@ func WithText(h http.Header, body []byte, use func(string)) {
 	use(t.parse(h, body).String())
 }
 
+// WithUnpacked is WithText for a body that is only decompressed.
+func WithUnpacked(h http.Header, body []byte, use func([]byte)) {
+	var t turn
+	defer t.end()
+	use(t.unpack(h, body))
+}
+
 // Source returns how a key's part names the body's fields: "json", "form", or "" if it has none.
 func Source(h http.Header, body []byte) string {
 	var t turn

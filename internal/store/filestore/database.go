@@ -54,7 +54,7 @@ type damaged string
 func (d damaged) Error() string { return string(d) }
 
 func (d *database) open() error {
-	if err := os.MkdirAll(filepath.Dir(d.path), 0o700); err != nil {
+	if err := makeDir(filepath.Dir(d.path)); err != nil {
 		return err
 	}
 	found := store.Damage{Path: d.path}
@@ -80,6 +80,21 @@ func (d *database) open() error {
 		return errors.Join(explainOpen(d.path, err), d.close())
 	}
 	d.damage.Store(&found)
+	return nil
+}
+
+// makeDir makes a directory and those above it, so that they survive a power cut.
+func makeDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
+		return os.MkdirAll(path, 0o700)
+	}
+	if err := makeDir(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	_ = syncDir(filepath.Dir(path)) // one that may be written but not read can't be
 	return nil
 }
 
