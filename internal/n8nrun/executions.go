@@ -72,7 +72,7 @@ func (xs *Executions) lookUp(r *route.Route, ev *event.Event) (n8n.Execution, er
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	x, err := xs.findMember(ctx, r, ev)
+	x, err := xs.findMember(ctx, ev)
 	if err == nil {
 		noteRoot(ev, x)
 		x, err = xs.N8n.Newest(ctx, x)
@@ -88,7 +88,7 @@ func (xs *Executions) lookUp(r *route.Route, ev *event.Event) (n8n.Execution, er
 }
 
 // findMember returns some execution of the event's run.
-func (xs *Executions) findMember(ctx context.Context, r *route.Route, ev *event.Event) (n8n.Execution, error) {
+func (xs *Executions) findMember(ctx context.Context, ev *event.Event) (n8n.Execution, error) {
 	run := ev.Progress.Run
 	if run.Root == "" {
 		last, sent := ev.LastRun()
