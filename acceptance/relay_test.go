@@ -89,6 +89,7 @@ func TestAStreamThatBreaksOrLosesItsReaderRunsOnce(t *testing.T) {
 	_, err := body.ReadByte()
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	c.AwaitState(broken.Header.Get("Hookguard-Event-Id"), "delivered")
+	kit.Eventually(t, "the log says so", func() bool { return strings.Contains(c.Logs(), "the upstream's answer broke off") })
 
 	left, _ := open(t, c.Request(http.MethodPost, hook, kit.Payload("2")))
 	left.Body.Close()

@@ -107,6 +107,9 @@ func (d *Deliverer) Attempt(r *route.Route, job store.Job) {
 	o := c.send()
 	defer o.stream.Close(o.broken)
 	o.Via, o.Health = via, o.Signal()
+	if o.broken {
+		d.Client.Log.Warn("the upstream's answer broke off", zap.String("event_id", string(id)), zap.String("route", r.Name), zap.Int("status", o.Status))
+	}
 	switch hung := r.TimeoutIsChosen && time.Since(began) >= r.Timeout+r.Overtime; {
 	case !late:
 		d.record(r, job, began, o)

@@ -45,7 +45,7 @@ func (r Refusals) Describe() (lines []string) {
 	}{
 		{r.Refused, "refused, as the store was failing, or the route was full or lacked its secret"},
 		{r.Unauthorized, "unauthorized, for their signature or their address"},
-		{r.Invalid, "invalid, for their size, their method or their key"},
+		{r.Invalid, "invalid, such as for their size, their method, their key or a broken upload"},
 	} {
 		if kind.count > 0 {
 			lines = append(lines, fmt.Sprintf("Requests in the last %d minutes that were %s: %d", recentMinutes, kind.says, kind.count))
