@@ -46,6 +46,7 @@ func (a Arrival) Event(r *route.Route) *event.Event {
 }
 
 func (a Arrival) event(r *route.Route, id event.ID, now time.Time) *event.Event {
+	a.Request.Header = a.Request.Header.Clone() // the event outlives the request
 	envelope := event.Envelope{
 		ReceivedAt: now, Key: a.Key, Fingerprint: a.Fingerprint, Content: a.Content, Sender: a.Sender, Path: a.Path, Request: a.Request,
 		SecretFields: r.SecretFields,

@@ -78,7 +78,7 @@ func askUpstream(to upstream.Sender, r *http.Request) *event.Reply {
 	ctx, cancel := context.WithTimeout(r.Context(), preflightTimeout)
 	defer cancel()
 	dropConnectionHeaders(r.Header)
-	x := to.Send(ctx, snapshot(r), nil, &upstream.Call{Keep: maxPreflight})
+	x := to.Send(ctx, snapshot(r.Clone(ctx)), nil, &upstream.Call{Keep: maxPreflight})
 	if x.Reply == nil || x.Partial || x.Reply.Status >= http.StatusInternalServerError {
 		return nil
 	}

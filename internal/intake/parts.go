@@ -2,6 +2,7 @@ package intake
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -94,7 +95,7 @@ func (h *Handler) acceptParts(receiver *delivery.Receiver, whole request, parts 
 		element, _ := idempotency.Reader{Volatile: volatile, Omit: elementOmits(keys.Omit, part), MaxBody: keys.MaxBody}.Identify(keyed, part.Element) // it is valid JSON
 		identity.Fingerprint, identity.Content = element.Fingerprint, element.Content
 		a := delivery.Arrival{Identity: identity, Request: stored, Links: event.Links{Part: event.Part{Number: i + 1, Count: len(parts)}}}
-		a.Request.Header = header.Clone()
+		a.Request.Header = maps.Clone(header)
 		a.Request.Header.Set(delivery.HeaderPart, number)
 		h.direct(&a, r, keyed)
 		arrivals = append(arrivals, a)

@@ -20,9 +20,10 @@ func dropConnectionHeaders(header http.Header) {
 	}
 }
 
+// snapshot shares the request's header.
 func snapshot(r *http.Request) event.Request {
 	return event.Request{
 		Method: r.Method, Host: r.Host, URI: r.URL.RequestURI(), Proto: r.Proto,
-		RemoteAddr: r.RemoteAddr, TLS: r.TLS != nil, Header: r.Header.Clone(),
+		RemoteAddr: r.RemoteAddr, TLS: r.TLS != nil, Header: r.Header,
 	}
 }

@@ -35,6 +35,7 @@ type journal struct {
 	entry   []byte
 	// carried has the keys that the last checkpoint left for later commits to settle.
 	carried []string
+	metas   map[string]knownMeta
 }
 
 // change is a key's new value, or nil if it is deleted.

@@ -2,7 +2,6 @@ package filestore
 
 import (
 	"bytes"
-	"encoding/json"
 	"math"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
-	"github.com/hookguard/hookguard/retrypolicy"
 )
 
 // route is one route's events within a transaction.
@@ -24,47 +22,18 @@ type route struct {
 	opened map[idempotency.Digest]*lane
 }
 
-type meta struct {
-	States        map[event.State]int64       `json:"states"`
-	Causes        map[retrypolicy.Cause]int64 `json:"causes"`
-	Busy          int64                       `json:"busy,omitzero"`
-	Bytes         int64                       `json:"bytes"`
-	HistoryBytes  int64                       `json:"history_bytes"`
-	ReplyBytes    int64                       `json:"reply_bytes,omitzero"`
-	Unrouted      int64                       `json:"unrouted"`
-	UnroutedBytes int64                       `json:"unrouted_bytes"`
-	Paths         int                         `json:"paths"`
-	Reviews       int                         `json:"reviews,omitzero"`
-	LastStart     time.Time                   `json:"last_start,omitzero"`
-	Breaker       retrypolicy.BreakerState    `json:"breaker"`
-	Probe         string                      `json:"probe,omitzero"`
-	Paused        bool                        `json:"paused,omitzero"`
-	Pace          time.Duration               `json:"pace,omitzero"`
-	InLine        int64                       `json:"in_line,omitzero"`
-	Behind        int64                       `json:"behind,omitzero"`
-	Gathering     int64                       `json:"gathering,omitzero"`
-	Watched       int                         `json:"watched,omitzero"`
-	// Mixed is set once an event comes for another path than LastPath, until nothing is left to deliver.
-	Mixed    bool   `json:"mixed,omitzero"`
-	LastPath []byte `json:"last_path,omitzero"`
-}
-
 // route opens a route's tables. In a write it creates the route.
 func (t *txn) route(name string) *route {
 	if r := t.routes[name]; r != nil {
 		return r
 	}
-	r := &route{txn: t, name: name, tables: tablesOf(name), meta: meta{States: map[event.State]int64{}, Causes: map[retrypolicy.Cause]int64{}}}
+	r := &route{txn: t, name: name, tables: tablesOf(name)}
 	r.keys = keys{
 		txn: t, table: tableOf(name, keysTable), traces: r.traces(), replyBytes: &r.meta.ReplyBytes,
 		expiry: r.timeline(expiryLine), replies: r.timeline(repliesLine), aging: r.timeline(agingLine),
 	}
 	t.routes[name] = r
-	if stored := t.get(routeMetas, name); stored == nil {
-		t.dirty = true
-	} else if json.Unmarshal(stored, &r.meta) != nil {
-		t.check(damaged("the counters of a route are unreadable"))
-	}
+	r.meta = t.readMeta(name)
 	return r
 }
 

@@ -1,8 +1,6 @@
 package filestore
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"iter"
 	"time"
@@ -40,11 +38,7 @@ func (t *txn) finish() error {
 		for _, l := range r.opened {
 			l.save(r)
 		}
-		meta, err := json.Marshal(&r.meta)
-		t.check(err)
-		if !bytes.Equal(meta, t.get(routeMetas, name)) {
-			t.put(routeMetas, name, meta)
-		}
+		t.writeMeta(name, &r.meta)
 	}
 	return t.err
 }

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"testing"
@@ -79,6 +80,21 @@ func TestMergedStepsSeeEachOther(t *testing.T) {
 	for state, want := range map[event.State]int64{event.Dead: 1, event.Delivered: 1, event.Pending: 1, event.Delivering: 0} {
 		assert.Equal(t, want, stats.States[state], state)
 	}
+}
+
+func TestLookupsThatWaitTogetherGetTheirOwnHolders(t *testing.T) {
+	s := open(t, Options{URL: testkit.StartRedis(t).URL()})
+	a, b := arrival("a"), arrival("b")
+	together(t, s, admitting(t, s, a, "started"), admitting(t, s, b, "started"))
+	finding := func(key, serial string) func() {
+		return func() {
+			holder, err := s.Holder(t.Context(), "r", idempotency.Sum(key))
+			assert.NoError(t, err)
+			assert.Equal(t, serial, cmp.Or(holder, new(event.Holder)).Serial)
+		}
+	}
+	s.lookups = s.writes
+	together(t, s, finding("b", b.ID.Serial()), finding("free", ""), finding("a", a.ID.Serial()))
 }
 
 func TestAFullRedisAnswersTheCopiesAmongNewEvents(t *testing.T) {

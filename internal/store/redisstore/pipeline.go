@@ -24,7 +24,7 @@ const (
 
 var barrierSource = luaSource("barrier")
 
-// command is one script that waits for its pipeline.
+// command is one script, or with none a read of its key, that waits for its pipeline.
 type command struct {
 	ctx    context.Context
 	script *redis.Script
@@ -166,11 +166,7 @@ func (w *pipeliner) pipe(ctx context.Context, client redis.UniversalClient, barr
 	if err == nil {
 		pipe := node.Pipeline()
 		for _, c := range calls {
-			first := c.commands[0]
-			if first.stage != nil {
-				c.staged = first.stage.queue(ctx, pipe)
-			}
-			c.result = eval(first.script, ctx, pipe, []string{first.key}, c.args()...)
+			c.queue(ctx, pipe, eval)
 		}
 		err = w.exec(ctx, pipe, barrier)
 	}

@@ -26,20 +26,18 @@ func (s *Store) Routes(ctx context.Context) ([]string, error) {
 	return routes, nil
 }
 
-var holdersScript = redis.NewScript(dragonflyFlags + luaSource("holders"))
-
 // Holder implements store.Store.
 func (s *Store) Holder(ctx context.Context, route string, key idempotency.Digest) (*event.Holder, error) {
 	home, err := s.home(ctx, route)
 	if err != nil {
 		return nil, err
 	}
-	answer, err := s.lookups.run(ctx, home, &command{script: holdersScript, key: s.key(home, "meta"), args: []any{0, []byte(nil), s.key(home, "k:"+keyName(key))}})
+	answer, err := s.lookups.run(ctx, home, &command{key: s.key(home, "k:"+keyName(key))})
 	if err != nil {
 		return nil, err
 	}
-	if found, _ := answer.Val().([]any); reply(found).text(0) != "" {
-		return event.DecodeHolder(reply(found).text(0)), nil
+	if holder, _ := answer.Val().(string); holder != "" {
+		return event.DecodeHolder(holder), nil
 	}
 	return nil, nil
 }
