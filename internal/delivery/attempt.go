@@ -89,6 +89,9 @@ func (d *Deliverer) Attempt(r *route.Route, job store.Job) {
 		d.record(r, job, began, o)
 		return
 	}
+	if d.Client.LostLease(r, ev, began) {
+		return // the search for an earlier run was slow, and whoever has taken over may have sent the event since
+	}
 	c := call{route: r, event: ev, exit: d.Exit}
 	if w != nil {
 		c.senders = d.Senders

@@ -120,3 +120,32 @@ func TestAResumerTakesThePlaceOfASend(t *testing.T) {
 }
 
 func (finishesEarlierRuns) Resumes(*route.Route) bool { return true }
+
+// findsNoRunSlowly calls meanwhile, and then has the event sent.
+type findsNoRunSlowly struct {
+	finishesEarlierRuns
+	meanwhile func(*event.Event)
+}
+
+func (f findsNoRunSlowly) Resume(r *route.Route, ev *event.Event) (Outcome, bool) {
+	time.Sleep(r.Limits.Lease)
+	f.meanwhile(ev)
+	return Outcome{}, false
+}
+
+func TestAnEventIsSentAfterASlowSearchOnlyIfItIsStillLeased(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		r.Upstream.Play(workertest.Step{Status: 200})
+		post := start(r, findsNoRunSlowly{meanwhile: func(ev *event.Event) {
+			if ev.Key == "taken over" {
+				r.Client.Save(r.Route, event.Deliver(*ev))
+			}
+		}})
+		for sends, key := range []string{"taken over", "kept"} {
+			id := post(key).ID
+			workertest.Pass(2 * r.Route.Limits.Lease)
+			r.Equal(event.Delivered, r.Get(id).State)
+			r.Equal(sends, r.Upstream.Count(), key)
+		}
+	})
+}

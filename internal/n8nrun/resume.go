@@ -76,6 +76,9 @@ func (xs *Executions) carryOn(r *route.Route, ev *event.Event) (delivery.Outcome
 			return checked(retrypolicy.Interrupted, problem), true
 		}
 	}
+	if xs.Client.LostLease(r, ev, asked) {
+		return checked(retrypolicy.Running, "the event has moved on during the search for its run"), true
+	}
 	return xs.resumeOnce(r, ev, x, asked, promised), true
 }
 

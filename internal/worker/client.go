@@ -157,6 +157,15 @@ func (c *Client) keepLease(r *route.Route, ev *event.Event) (stop func()) {
 	}
 }
 
+// LostLease reports whether an event is no longer this worker's, as it was at a time. It asks the store only if that is long enough ago.
+func (c *Client) LostLease(r *route.Route, ev *event.Event, since time.Time) bool {
+	return time.Since(since) > r.Limits.Lease/3 && !c.stillLeased(r, ev)
+}
+
+func (c *Client) stillLeased(r *route.Route, ev *event.Event) bool {
+	return c.UntilAnswered(ev.ID, func(ctx context.Context) error { return c.Renew(ctx, r.Limits, ev.ID, ev.Token) }) == nil
+}
+
 // About returns a log line's fields for an event.
 func About(ev *event.Event, more ...zap.Field) []zap.Field {
 	return append(more, zap.String("event_id", string(ev.ID)), zap.String("route", ev.ID.Route()), zap.String("key", ev.Key))

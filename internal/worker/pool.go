@@ -124,7 +124,7 @@ func (p *Pool) run(r *route.Route, job store.Job) {
 		job.Event = ev
 	}
 	switch ev := job.Event; {
-	case (job.Task == event.AttemptTask || ev.Grouped()) && time.Since(job.Asked) > r.Limits.Lease/3 && !p.stillLeased(r, ev):
+	case (job.Task == event.AttemptTask || ev.Grouped()) && p.Client.LostLease(r, ev, job.Asked):
 		// The process was frozen, or the store's reply late. By now another instance may have sent the event, or its successors.
 	case ev.NeedsQuarantine():
 		p.Damaged(r, job)
@@ -142,13 +142,9 @@ func (p *Pool) fetchLeased(r *route.Route, unread *event.Event) (_ *event.Event,
 	ev, err := c.Fetch(unread.ID, unread.Size, nil)
 	if err == nil && time.Since(began) > min(store.Timeout, r.Limits.Lease/3) {
 		// The token was read before the body, and another instance may have taken over since.
-		return ev, p.stillLeased(r, unread) && ev.Token == unread.Token
+		return ev, c.stillLeased(r, unread) && ev.Token == unread.Token
 	}
 	return ev, err == nil && ev.Token == unread.Token
-}
-
-func (p *Pool) stillLeased(r *route.Route, ev *event.Event) bool {
-	return p.Client.UntilAnswered(ev.ID, func(ctx context.Context) error { return p.Client.Renew(ctx, r.Limits, ev.ID, ev.Token) }) == nil
 }
 
 const (
