@@ -31,12 +31,13 @@ func writeData(tx *bolt.Tx) *dataWriter {
 	return w
 }
 
-func (w *dataWriter) set(name string, v version) {
+// set deletes a key whose value is nil.
+func (w *dataWriter) set(name string, value []byte) {
 	if w.err != nil {
 		return
 	}
-	key, value := []byte(name), v.value
-	if !v.unstored && w.data.Get(key) != nil {
+	key := []byte(name)
+	if w.data.Get(key) != nil {
 		w.keys.remove(key)
 	}
 	if value == nil {
@@ -76,12 +77,12 @@ func (j *journal) checkpoint(tx *bolt.Tx, now time.Time, mayCarry bool) error {
 			carried = append(carried, change{key: key, value: v.value})
 			size += carried[len(carried)-1].size()
 		} else {
-			w.set(key, v)
+			w.set(key, v.value)
 		}
 	}
 	if len(carried) <= settleStep {
 		for _, c := range carried {
-			w.set(c.key, version{value: c.value})
+			w.set(c.key, c.value)
 		}
 		carried = nil
 	}
@@ -105,7 +106,7 @@ func (j *journal) settle(tx *bolt.Tx) error {
 	w, step := writeData(tx), min(len(j.carried), settleStep)
 	for _, key := range j.carried[:step] {
 		if v := j.values[key]; v.carried {
-			w.set(key, v)
+			w.set(key, v.value)
 			v.settled = true
 			j.values[key] = v
 		}

@@ -131,3 +131,18 @@ func TestCarriedKeysSurviveChangesFailuresAndRestarts(t *testing.T) {
 	}
 	require.Greater(t, carrying, 30)
 }
+
+// Damage can leave an index entry behind, which is then added again.
+func TestAKeyThatIsAddedTwiceIsCountedOnce(t *testing.T) {
+	s := openNew(t, nil, 0)
+	for range 2 {
+		_, err := update(t.Context(), s, func(tx *txn) (int, error) {
+			tx.add("t\x00", "left behind", present)
+			return 0, nil
+		})
+		require.NoError(t, err)
+	}
+	found, err := inspect(s.loop.db.file)
+	require.NoError(t, err)
+	require.Nil(t, found.Unusable)
+}
