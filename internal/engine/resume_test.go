@@ -4,10 +4,12 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/n8n"
 	"github.com/hookguard/hookguard/internal/n8n/n8ntest"
 	"github.com/hookguard/hookguard/internal/n8nrun"
 	"github.com/hookguard/hookguard/retrypolicy"
@@ -43,6 +45,48 @@ func TestAResumeWithoutAnAnswerIsNeverRepeated(t *testing.T) {
 		f.Equal(event.Resent, f.get(id).LastAttempt().Via)
 		f.Equal(count{Sent: 2, Resumed: 1, Succeeded: 1}, s.Count(""))
 	})
+}
+
+// lateAPI runs a function before n8n answers its first call.
+type lateAPI struct {
+	*n8ntest.Server
+	before func()
+	called atomic.Bool
+}
+
+func (api *lateAPI) RoundTrip(r *http.Request) (*http.Response, error) {
+	if !api.called.Swap(true) {
+		api.before()
+	}
+	return api.Server.RoundTrip(r)
+}
+
+func TestARunIsResumedAfterASlowSearchOnlyIfItsEventIsStillLeased(t *testing.T) {
+	for name, c := range map[string]struct {
+		takenOver bool
+		want      count
+	}{
+		"kept":       {false, count{Sent: 1, Resumed: 1, Succeeded: 1}},
+		"taken over": {true, count{Sent: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(f *fixture) {
+				api, posted := &lateAPI{Server: new(n8ntest.Server)}, make(chan event.ID, 1)
+				api.Set(func(s *n8ntest.Settings) { s.Plan = n8ntest.Script(atItsEnd(500, n8ntest.Overloaded)) })
+				api.before = func() {
+					time.Sleep(f.route.Limits.Lease / 2)
+					if ev := f.get(<-posted); c.takenOver {
+						f.True(f.engine().Receiver.Pool.Client.Save(f.route, event.Deliver(*ev)))
+					}
+				}
+				f.route.Upstream, f.route.NoFollow, f.N8n = api.Server, true, n8n.NewClient("http://n8n.test", "", "key", api)
+				f.Start()
+				posted <- f.post("k", "").ID
+				pass(5 * time.Minute)
+				f.Equal(c.want, api.Count(""))
+			})
+		})
+	}
 }
 
 func TestARunThatOutlastsItsLastAttemptTroublesNobody(t *testing.T) {

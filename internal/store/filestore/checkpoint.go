@@ -62,7 +62,8 @@ func (w *dataWriter) mayLag(key string, v version, now time.Time) bool {
 		return false
 	}
 	sealed := w.data.Get([]byte(key))
-	return sealed == nil || len(sealed) > stampLen && !unstamp(sealed).IsZero() && unstamp(sealed).Before(now)
+	old, _ := decodeKey(sealed)
+	return sealed == nil || !old.expires.IsZero() && old.expires.Before(now)
 }
 
 // checkpoint moves the changes to the data bucket, and empties the journal. With mayCarry it may leave keys there, but none twice.
