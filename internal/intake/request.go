@@ -2,22 +2,17 @@ package intake
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/upstream"
 )
 
 // dropConnectionHeaders removes what speaks only of the sender's connection. Done
 // any later, Connection could strip a verified header, or hookguard's own.
 func dropConnectionHeaders(header http.Header) {
-	for _, names := range header["Connection"] {
-		for name := range strings.SplitSeq(names, ",") {
-			header.Del(strings.TrimSpace(name))
-		}
-	}
-	for _, name := range []string{"Connection", "Upgrade", "Expect"} {
-		delete(header, name)
-	}
+	upstream.DropConnection(header)
+	delete(header, "Upgrade")
+	delete(header, "Expect")
 }
 
 // snapshot shares the request's header.

@@ -65,15 +65,11 @@ func (p *Proxy) serve(w *recorder, r *http.Request) Failure {
 	return Failure{Err: err}
 }
 
-var hopHeaders = []string{"Alt-Svc", "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
+var hopHeaders = []string{"Alt-Svc", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
 
 // nextHop drops what speaks only of the last connection, and adds this hop.
 func nextHop(header http.Header, major, minor int) {
-	for _, names := range header["Connection"] {
-		for name := range strings.SplitSeq(names, ",") {
-			header.Del(strings.TrimSpace(name))
-		}
-	}
+	DropConnection(header)
 	for _, name := range hopHeaders {
 		delete(header, name)
 	}
@@ -112,4 +108,14 @@ func lastOr(values []string, own string) []string {
 		return values[n-1:]
 	}
 	return []string{own}
+}
+
+// DropConnection removes the Connection header, and those that it names.
+func DropConnection(header http.Header) {
+	for _, names := range header["Connection"] {
+		for name := range strings.SplitSeq(names, ",") {
+			header.Del(strings.TrimSpace(name))
+		}
+	}
+	delete(header, "Connection")
 }
