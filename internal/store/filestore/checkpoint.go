@@ -66,7 +66,7 @@ func (w *dataWriter) mayLag(key string, v version, now time.Time) bool {
 	return sealed == nil || !old.expires.IsZero() && old.expires.Before(now)
 }
 
-// checkpoint moves the changes to the data bucket, and empties the journal. With mayCarry it may leave keys there, but none twice.
+// checkpoint moves the changes to the data bucket, and empties the journal. With mayCarry it may leave keys there, but no change twice.
 func (j *journal) checkpoint(tx *bolt.Tx, now time.Time, mayCarry bool) error {
 	var (
 		carried []change

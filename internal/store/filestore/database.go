@@ -6,8 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/hookguard/hookguard/internal/store"
-	"github.com/hookguard/hookguard/internal/store/boltpages"
 )
 
 // format is the version of the file's layout. upgrade.go reads version 1.
@@ -47,11 +44,6 @@ type database struct {
 	// changed is set during a compaction, and has the keys that checkpoints have written since it last looked.
 	changed map[string]bool
 }
-
-// damaged is what is wrong with the file, when that is found while it is in use.
-type damaged string
-
-func (d damaged) Error() string { return string(d) }
 
 func (d *database) open() error {
 	if err := makeDir(filepath.Dir(d.path)); err != nil {
@@ -159,52 +151,6 @@ func (d *database) start() (err error) {
 	})
 }
 
-var errPanic = errors.New("a bug or a damaged page broke off the work")
-
-// guard runs work on the file. It turns a panic into an error, also that of a read past the end of
-// a file that was cut. If the work meets damage, the file is closed and takes no further call.
-func (d *database) guard(work func() error) error {
-	err := recovered(work)
-	if errors.Is(err, errPanic) && d.file != nil {
-		if found, _ := inspect(d.file); found.Unusable != nil {
-			err = damaged(found.Unusable.What)
-		}
-	}
-	what, isDamage := errors.AsType[damaged](err)
-	if !isDamage {
-		return err
-	}
-	unusable := &store.DamageError{Path: d.path, What: string(what)}
-	d.abandon()
-	d.damage.Store(&store.Damage{Path: d.path, Unusable: unusable})
-	return unusable
-}
-
-func recovered(work func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %.200s", errPanic, fmt.Sprint(cause))
-		}
-	}()
-	return work()
-}
-
-// abandon lets go of a damaged file. If a panic has left one of bbolt's locks held, Close never returns.
-func (d *database) abandon() {
-	db, file, closed := d.bolt, d.file, make(chan struct{})
-	d.bolt, d.file, d.journal = nil, nil, nil
-	go func() {
-		defer close(closed)
-		_ = recovered(db.Close)
-	}()
-	select {
-	case <-closed:
-	case <-time.After(lockTimeout):
-		unlock(file)
-	}
-}
-
 func (d *database) close() error {
 	db := d.bolt
 	d.bolt, d.file, d.journal = nil, nil, nil
@@ -212,14 +158,6 @@ func (d *database) close() error {
 		return nil
 	}
 	return db.Close()
-}
-
-// use is guard for a file that should be open.
-func (d *database) use(work func() error) error {
-	if d.bolt == nil {
-		return d.damage.Load().Unusable
-	}
-	return d.guard(work)
 }
 
 func (d *database) begin(tx *bolt.Tx) (*txn, error) {
@@ -292,30 +230,3 @@ func (d *database) checkpoint() error {
 
 // shortenJournal is a checkpoint that may carry keys over.
 func (d *database) shortenJournal() error { return d.transact(0, func(*txn) {}) }
-
-// wipe overwrites the free pages, in which bbolt leaves what was deleted. It does nothing if nothing has changed since the last time.
-func (d *database) wipe() error {
-	if err := d.checkpoint(); err != nil {
-		return err
-	}
-	var clean bool
-	err := d.bolt.View(func(tx *bolt.Tx) error {
-		clean = string(tx.Bucket(bucketInfo).Get(keyWiped)) == strconv.Itoa(tx.ID())
-		return nil
-	})
-	if err != nil || clean {
-		return err
-	}
-	// A file that bbolt's own tools wrote has a list of its free pages, until the next commit.
-	if err := d.bolt.Update(func(tx *bolt.Tx) error { return tx.Bucket(bucketInfo).Delete(keyWiped) }); err != nil {
-		return err
-	}
-	info, err := d.file.Stat()
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(boltpages.Open(d.file, info.Size()).ZeroUnused(d.file), d.file.Sync()); err != nil {
-		return err
-	}
-	return d.bolt.Update(func(tx *bolt.Tx) error { return tx.Bucket(bucketInfo).Put(keyWiped, []byte(strconv.Itoa(tx.ID()))) })
-}

@@ -2,7 +2,6 @@ package filestore
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
@@ -40,34 +39,6 @@ func (s *Store) Renew(ctx context.Context, l store.Limits, id event.ID, token st
 		return rec, nil
 	})
 	s.grace.Observe(id.Route(), err)
-	return err
-}
-
-// SetPaused implements store.Store.
-func (s *Store) SetPaused(ctx context.Context, name string, path event.Path, paused bool) error {
-	_, err := update(ctx, s, func(t *txn) (bool, error) {
-		r := t.route(name)
-		if t.dirty = true; path == (event.Path{}) {
-			r.meta.Paused = paused
-			return paused, nil
-		}
-		others := slices.DeleteFunc(r.watchedLanes(), func(l *lane) bool { return !l.Paused || l.path == path.Digest })
-		if paused && len(others) >= store.MaxPausedPaths {
-			return paused, store.ErrTooManyPaths
-		}
-		l := r.lane(path.Digest)
-		l.Name, l.Paused = path.Name, paused
-		return paused, nil
-	})
-	return err
-}
-
-// SetPace implements store.Store.
-func (s *Store) SetPace(ctx context.Context, name string, every time.Duration) error {
-	_, err := update(ctx, s, func(t *txn) (bool, error) {
-		t.route(name).meta.Pace, t.dirty = every.Truncate(time.Microsecond), true
-		return true, nil
-	})
 	return err
 }
 

@@ -1,11 +1,41 @@
 package filestore
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 )
+
+// SetPaused implements store.Store.
+func (s *Store) SetPaused(ctx context.Context, name string, path event.Path, paused bool) error {
+	_, err := update(ctx, s, func(t *txn) (bool, error) {
+		r := t.route(name)
+		if t.dirty = true; path == (event.Path{}) {
+			r.meta.Paused = paused
+			return paused, nil
+		}
+		others := slices.DeleteFunc(r.watchedLanes(), func(l *lane) bool { return !l.Paused || l.path == path.Digest })
+		if paused && len(others) >= store.MaxPausedPaths {
+			return paused, store.ErrTooManyPaths
+		}
+		l := r.lane(path.Digest)
+		l.Name, l.Paused = path.Name, paused
+		return paused, nil
+	})
+	return err
+}
+
+// SetPace implements store.Store.
+func (s *Store) SetPace(ctx context.Context, name string, every time.Duration) error {
+	_, err := update(ctx, s, func(t *txn) (bool, error) {
+		t.route(name).meta.Pace, t.dirty = every.Truncate(time.Microsecond), true
+		return true, nil
+	})
+	return err
+}
 
 // pace says when a route may start an attempt: by its pause, breaker, rate, concurrency and max_running, and by those of the path.
 type pace struct {

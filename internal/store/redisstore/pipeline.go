@@ -38,22 +38,22 @@ type command struct {
 	done   chan struct{}
 }
 
-// lane lets the writes to one route that arrive during a round trip share the
-// next, and its wait for replicas. A lost shard so holds up only its own routes.
+// lane lets the writes and key lookups of one route that arrive during a round trip share
+// the next, and its wait for replicas. A lost shard so holds up only its own routes.
 type lane struct {
 	mu      sync.Mutex
 	waiting []*command
 	busy    bool
 }
 
-// pipeliner sends scripts, and waits for the replicas.
+// pipeliner sends commands, and waits for the replicas.
 type pipeliner struct {
 	connection
 	// lanes has a *lane for each route.
 	lanes sync.Map
 }
 
-// run runs a script on a route's keys, or with no home on one record.
+// run runs a command on a route's keys, or with no home on one record.
 func (w *pipeliner) run(ctx context.Context, route home, c *command) (*redis.Cmd, error) {
 	c.ctx, c.done = ctx, make(chan struct{})
 	switch {

@@ -7,7 +7,7 @@ if now == 0 then
   now = clock[1] * 1000000 + clock[2]
 end
 
--- Returns the arguments of each call that merge.go has joined into this run.
+-- Returns the arguments of each call in this run, which may have several.
 local function merged_calls()
   local calls = {}
   for at = FIRST_ARG, #ARGV, ARGS_WIDTH do calls[#calls + 1] = read_args(at) end
