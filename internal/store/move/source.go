@@ -1,4 +1,4 @@
-// Package move empties a file store into Redis while both are in use.
+// Package move empties a file store into Redis while both are in use. Its Copier also restores backups.
 package move
 
 import (

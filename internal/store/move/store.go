@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/hookguard/hookguard/idempotency"
 	"github.com/hookguard/hookguard/internal/event"
 	"github.com/hookguard/hookguard/internal/store"
 )
@@ -104,6 +105,19 @@ func (s *Store) recognize(ctx context.Context, a store.Admission) (_ store.Admit
 		err = s.copyPause(ctx, a.Event.ID.Route())
 	}
 	return admitted, known, err
+}
+
+// Holder implements store.Store. It looks in the same order as Admit, but prefers the new store's answer, which is the newer.
+func (s *Store) Holder(ctx context.Context, route string, key idempotency.Digest) (*event.Holder, error) {
+	if s.emptied.Load() {
+		return s.Store.Holder(ctx, route, key)
+	}
+	inFile, err := s.from.Holder(ctx, route, key)
+	if err != nil && !errors.As(err, new(*store.DamageError)) {
+		return nil, err
+	}
+	moved, err := s.Store.Holder(ctx, route, key)
+	return cmp.Or(moved, inFile), err
 }
 
 // Lease implements store.Store. No attempt starts while it could overtake an event that is still in the file.

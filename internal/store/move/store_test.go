@@ -33,6 +33,22 @@ func TestAStoreThatIsBeingMovedTakesNoPauseAndNoKey(t *testing.T) {
 	})
 }
 
+func TestAKeyIsFoundBeforeAndAfterItHasMoved(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		file, to := workertest.OpenFile(r.T), target(r)
+		moving := Begin(NewSource(file), to)
+		for _, s := range []store.Store{file, to} {
+			ev := workertest.NewEvent("k")
+			_, err := s.Admit(r.Context(), r.Route.Limits, store.Admission{Event: ev})
+			r.NoError(err)
+			holder, err := moving.Holder(r.Context(), "r", ev.KeyHash)
+			r.NoError(err)
+			r.NotNil(holder)
+			r.Equal(ev.ID.Serial(), holder.Serial)
+		}
+	})
+}
+
 func TestACumulativeRecordGoesOnFromTheFiles(t *testing.T) {
 	workertest.Run(t, func(r *workertest.Rig) {
 		count := func(s store.Records) int {
