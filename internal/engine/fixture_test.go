@@ -107,6 +107,8 @@ var (
 type faultyStore struct {
 	store.Store
 	down, deaf, loseAdmit, loseSwap, repeatApply atomic.Bool
+	// afterSwap, if set, is called before a swap is answered.
+	afterSwap func(store.Swap)
 }
 
 var errDown = errors.New("the store is down")
@@ -146,6 +148,9 @@ func (s *faultyStore) Admit(ctx context.Context, l store.Limits, a store.Admissi
 
 func (s *faultyStore) Swap(ctx context.Context, swap store.Swap) (string, error) {
 	stored, err := s.Store.Swap(ctx, swap)
+	if s.afterSwap != nil {
+		s.afterSwap(swap)
+	}
 	if s.loseSwap.Swap(false) {
 		return "", errDown
 	}

@@ -4,14 +4,14 @@ import (
 	"context"
 	"net/http"
 	"strconv"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/hookguard/hookguard/internal/event"
-	"github.com/hookguard/hookguard/internal/n8n"
 	"github.com/hookguard/hookguard/internal/n8n/n8ntest"
 	"github.com/hookguard/hookguard/internal/n8nrun"
+	"github.com/hookguard/hookguard/internal/store"
 	"github.com/hookguard/hookguard/retrypolicy"
 	"github.com/hookguard/hookguard/triage"
 )
@@ -47,21 +47,7 @@ func TestAResumeWithoutAnAnswerIsNeverRepeated(t *testing.T) {
 	})
 }
 
-// lateAPI runs a function before n8n answers its first call.
-type lateAPI struct {
-	*n8ntest.Server
-	before func()
-	called atomic.Bool
-}
-
-func (api *lateAPI) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !api.called.Swap(true) {
-		api.before()
-	}
-	return api.Server.RoundTrip(r)
-}
-
-func TestARunIsResumedAfterASlowSearchOnlyIfItsEventIsStillLeased(t *testing.T) {
+func TestARunIsResumedAfterALongWaitOnlyIfItsEventIsStillLeased(t *testing.T) {
 	for name, c := range map[string]struct {
 		takenOver bool
 		want      count
@@ -71,19 +57,20 @@ func TestARunIsResumedAfterASlowSearchOnlyIfItsEventIsStillLeased(t *testing.T) 
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(f *fixture) {
-				api, posted := &lateAPI{Server: new(n8ntest.Server)}, make(chan event.ID, 1)
-				api.Set(func(s *n8ntest.Settings) { s.Plan = n8ntest.Script(atItsEnd(500, n8ntest.Overloaded)) })
-				api.before = func() {
+				posted := make(chan event.ID, 1)
+				f.faults.afterSwap = func(swap store.Swap) {
+					if isMark := strings.Contains(swap.New, `"owner"`); !isMark {
+						return
+					}
 					time.Sleep(f.route.Limits.Lease / 2)
 					if ev := f.get(<-posted); c.takenOver {
 						f.True(f.engine().Receiver.Pool.Client.Save(f.route, event.Deliver(*ev)))
 					}
 				}
-				f.route.Upstream, f.route.NoFollow, f.N8n = api.Server, true, n8n.NewClient("http://n8n.test", "", "key", api)
-				f.Start()
+				s := f.stage(atItsEnd(500, n8ntest.Overloaded))
 				posted <- f.post("k", "").ID
 				pass(5 * time.Minute)
-				f.Equal(c.want, api.Count(""))
+				f.Equal(c.want, s.Count(""))
 			})
 		})
 	}

@@ -76,9 +76,6 @@ func (xs *Executions) carryOn(r *route.Route, ev *event.Event) (delivery.Outcome
 			return checked(retrypolicy.Interrupted, problem), true
 		}
 	}
-	if xs.Client.LostLease(r, ev, asked) {
-		return checked(retrypolicy.Running, "the event has moved on during the search for its run"), true
-	}
 	return xs.resumeOnce(r, ev, x, asked, promised), true
 }
 
@@ -165,6 +162,10 @@ func (xs *Executions) resumeOnce(r *route.Route, ev *event.Event, x n8n.Executio
 			return checked(retrypolicy.Interrupted, problem)
 		}
 		return xs.interrupted(r, ev, problem)
+	}
+	if xs.Client.LostLease(r, ev, asked) {
+		xs.swapMark(ev, x, mine, "")
+		return checked(retrypolicy.Running, "the event has moved on during the search for its run")
 	}
 
 	xs.Client.Log.Info("resuming", worker.About(ev, zap.String("execution_id", x.Execution))...)

@@ -159,11 +159,26 @@ func (c *Client) keepLease(r *route.Route, ev *event.Event) (stop func()) {
 
 // LostLease reports whether an event is no longer this worker's, as it was at a time. It asks the store only if that is long enough ago.
 func (c *Client) LostLease(r *route.Route, ev *event.Event, since time.Time) bool {
-	return time.Since(since) > r.Limits.Lease/3 && !c.stillLeased(r, ev)
+	return elapsed(since) > r.Limits.Lease/3 && !c.stillLeased(r, ev)
 }
 
 func (c *Client) stillLeased(r *route.Route, ev *event.Event) bool {
-	return c.UntilAnswered(ev.ID, func(ctx context.Context) error { return c.Renew(ctx, r.Limits, ev.ID, ev.Token) }) == nil
+	for {
+		var asked time.Time
+		err := c.UntilAnswered(ev.ID, func(ctx context.Context) error {
+			asked = time.Now()
+			return c.Renew(ctx, r.Limits, ev.ID, ev.Token)
+		})
+		// A yes that is older than the lease proves nothing.
+		if err != nil || elapsed(asked) < r.Limits.Lease {
+			return err == nil
+		}
+	}
+}
+
+// elapsed also counts the time for which the machine was suspended, which Linux's monotonic clock leaves out.
+func elapsed(since time.Time) time.Duration {
+	return max(time.Since(since), time.Since(since.Round(0)))
 }
 
 // About returns a log line's fields for an event.

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"context"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -30,5 +31,38 @@ func TestAnEventIsNotSentOnALeaseThatWasLostMeanwhile(t *testing.T) {
 		r.Pool.Start(r.Route, job)
 		workertest.Pass(0)
 		r.EqualValues(1, sent.Load())
+	})
+}
+
+func TestOnFailureIsNotCalledOnALeaseThatWasLostMeanwhile(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		started, ev := work(r, event.OnFailureTask, 0), workertest.NewEvent("k")
+		r.Admit(ev)
+		ev.State, ev.Progress.Alerted, ev.Token = event.Dead, true, "stale"
+		r.Pool.Start(r.Route, store.Job{Event: ev, Task: event.OnFailureTask, Asked: time.Now().Add(-r.Route.Limits.Lease)})
+		workertest.Pass(0)
+		r.Zero(started.Load())
+	})
+}
+
+// lateYes answers its first renewal after the lease has run out, and refuses the others.
+type lateYes struct {
+	store.Store
+	asked bool
+}
+
+func (s *lateYes) Renew(_ context.Context, l store.Limits, _ event.ID, _ string) error {
+	if s.asked {
+		return store.ErrStale
+	}
+	s.asked = true
+	time.Sleep(l.Lease)
+	return nil
+}
+
+func TestARenewalThatIsAnsweredTooLateProvesNothing(t *testing.T) {
+	workertest.Run(t, func(r *workertest.Rig) {
+		r.Client.Store = &lateYes{Store: r.Client.Store}
+		r.True(r.Client.LostLease(r.Route, workertest.NewEvent("k"), time.Now().Add(-r.Route.Limits.Lease)))
 	})
 }

@@ -124,8 +124,8 @@ func (p *Pool) run(r *route.Route, job store.Job) {
 		job.Event = ev
 	}
 	switch ev := job.Event; {
-	case (job.Task == event.AttemptTask || ev.Grouped()) && p.Client.LostLease(r, ev, job.Asked):
-		// The process was frozen, or the store's reply late. By now another instance may have sent the event, or its successors.
+	case p.Client.LostLease(r, ev, job.Asked):
+		// The process was frozen, or the store's reply late. By now another instance may have done the job, or sent the event's successors.
 	case ev.NeedsQuarantine():
 		p.Damaged(r, job)
 	case ev.Task() != job.Task:
@@ -140,7 +140,7 @@ func (p *Pool) run(r *route.Route, job store.Job) {
 func (p *Pool) fetchLeased(r *route.Route, unread *event.Event) (_ *event.Event, leased bool) {
 	c, began := p.Client, time.Now()
 	ev, err := c.Fetch(unread.ID, unread.Size, nil)
-	if err == nil && time.Since(began) > min(store.Timeout, r.Limits.Lease/3) {
+	if err == nil && elapsed(began) > min(store.Timeout, r.Limits.Lease/3) {
 		// The token was read before the body, and another instance may have taken over since.
 		return ev, c.stillLeased(r, unread) && ev.Token == unread.Token
 	}
