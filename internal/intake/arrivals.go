@@ -46,7 +46,7 @@ func (h *Handler) accept(receiver *delivery.Receiver, r request, stored func()) 
 	}
 	copies := copyCheck{client: receiver.Pool.Client, route: h.Route, keys: keys, notices: h.Notices}
 	copies.noteToken(&h.tokens, identity, r.Request)
-	if identity, err = copies.formerIdentity(identity, r.Request); err != nil {
+	if identity, err = copies.formerIdentity(identity, r.Request); err != nil && !h.Route.Spool {
 		return delivery.Answer{}, err
 	}
 	identity.Content = copies.withQuery(identity.Content, r.Request)

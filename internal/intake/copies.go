@@ -32,19 +32,26 @@ type copyCheck struct {
 }
 
 // first returns the request of a stored event, or false if that has left the history.
-func (c copyCheck) first(id event.ID) (request event.Request, found bool) {
-	_ = c.client.Call(c.route.Name, func(ctx context.Context) error { // a failure counts as not found
-		ev, err := c.client.Get(ctx, id)
+func (c copyCheck) first(id event.ID) (request event.Request, found bool, err error) {
+	get := c.client.Get
+	if moving, ok := c.client.Store.(store.Successor); ok {
+		get = moving.GetMovedOrNot
+	}
+	err = c.client.Call(c.route.Name, func(ctx context.Context) error {
+		ev, err := get(ctx, id)
 		if found = err == nil && !ev.BodyGone() && !ev.Damage.Unsendable(); found {
 			request = ev.AsReceived().Request
 		}
 		return err
 	})
-	return request, found
+	if store.Answered(err) {
+		err = nil
+	}
+	return request, found, err
 }
 
-// formerIdentity returns the identity under which an earlier release has stored the request, or else the given one.
-// Those releases left the query out of every key.
+// formerIdentity returns the identity under which an earlier release has stored the request, or else the given one,
+// also if the store fails. Those releases left the query out of every key.
 func (c copyCheck) formerIdentity(identity idempotency.Identity, r *http.Request) (idempotency.Identity, error) {
 	bare, differs := identity.SlotWithoutQuery()
 	if !differs {
@@ -55,18 +62,18 @@ func (c copyCheck) formerIdentity(identity idempotency.Identity, r *http.Request
 		holder, err = c.client.Holder(ctx, c.route.Name, bare)
 		return err
 	})
-	if !store.Answered(err) && !c.route.Spool {
+	if !store.Answered(err) {
 		return identity, err
 	}
 	// A holder with this content is a request that really had no query.
 	if holder == nil || holder.Fingerprint != identity.Fingerprint || holder.Content == event.TagOf(identity.Content) {
 		return identity, nil
 	}
-	if first, found := c.first(event.JoinID(c.route.Name, holder.Serial)); found && len(c.queryDifferences(first, r)) > 0 {
-		return identity, nil
+	first, found, err := c.first(event.JoinID(c.route.Name, holder.Serial))
+	if err == nil && (!found || len(c.queryDifferences(first, r)) == 0) {
+		identity.Slot = bare
 	}
-	identity.Slot = bare
-	return identity, nil
+	return identity, err
 }
 
 // withQuery mixes the query into the content that a key remembers. A copy with another query still
@@ -86,7 +93,7 @@ const maxNamed = 8
 
 // trace logs a request that was dropped as a copy, if its query differs from the first one's, or with headers, if those do.
 func (c copyCheck) trace(id event.ID, r *http.Request, headers bool) {
-	first, found := c.first(id)
+	first, found, _ := c.first(id) // a failure costs only a log line
 	if !found {
 		if r.URL.RawQuery != "" || headers {
 			c.client.Log.Info("dropped a copy by its key alone, as the first request has left the history",

@@ -1,11 +1,15 @@
 package intake
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"testing"
 
 	"github.com/hookguard/hookguard/idempotency"
+	"github.com/hookguard/hookguard/internal/event"
+	"github.com/hookguard/hookguard/internal/store"
+	"github.com/hookguard/hookguard/internal/store/move"
 	"github.com/hookguard/hookguard/internal/worker/workertest"
 )
 
@@ -36,7 +40,23 @@ func TestAKeyThatWasStoredWithoutItsQueryStillStopsCopies(t *testing.T) {
 		ev.KeyHash, ev.Fingerprint, ev.Content, ev.Request.URI = bare.Slot, bare.Fingerprint, bare.Content, "/x?id=1"
 		r.Admit(ev)
 		r.NotEqual(bare.Slot, slotOf("/x?id=1", "new"))
+
+		file := r.Client.Store.(store.Source)
+		r.Client.Store = move.Begin(move.NewSource(file), workertest.OpenFile(r.T))
+		r.Equal(old.Slot, slotOf("/x?id=1", "old"), "during a move")
+		r.NotEqual(old.Slot, slotOf("/x?id=2", "old"), "during a move")
+
+		r.Client.Store = failingGet{file}
+		identity, err := check.formerIdentity(identify("/x?id=2", "old"))
+		r.ErrorIs(err, context.DeadlineExceeded)
+		r.NotEqual(old.Slot, identity.Slot, "a failure is no sign that the first has left the history")
 	})
+}
+
+type failingGet struct{ store.Store }
+
+func (failingGet) Get(context.Context, event.ID) (*event.Event, error) {
+	return nil, context.DeadlineExceeded
 }
 
 func TestOnlyN8nsChatPathsCount(t *testing.T) {

@@ -19,3 +19,9 @@ type Source interface {
 	// Wipe overwrites what has been deleted, so that it is in no byte of the file.
 	Wipe(ctx context.Context) error
 }
+
+// Successor is a store that a Source is being moved into.
+type Successor interface {
+	// GetMovedOrNot is Get, also for an event that is still in the source, where it can't be changed.
+	GetMovedOrNot(ctx context.Context, id event.ID) (*event.Event, error)
+}

@@ -120,6 +120,16 @@ func (s *Store) Holder(ctx context.Context, route string, key idempotency.Digest
 	return cmp.Or(moved, inFile), err
 }
 
+// GetMovedOrNot implements store.Successor.
+func (s *Store) GetMovedOrNot(ctx context.Context, id event.ID) (*event.Event, error) {
+	if !s.emptied.Load() {
+		if ev, err := s.from.Get(ctx, id); !errors.Is(err, store.ErrNotFound) && !errors.As(err, new(*store.DamageError)) {
+			return ev, err
+		}
+	}
+	return s.Get(ctx, id)
+}
+
 // Lease implements store.Store. No attempt starts while it could overtake an event that is still in the file.
 func (s *Store) Lease(ctx context.Context, l store.Limits, w store.Want) (store.Batch, error) {
 	if s.linesLeft(ctx, w.Route) {
