@@ -76,8 +76,13 @@ func (xs *Executions) carryOn(r *route.Route, ev *event.Event) (delivery.Outcome
 			return checked(retrypolicy.Interrupted, problem), true
 		}
 	}
+	if xs.Client.LostLease(r, ev, asked) {
+		return movedOn, true // without taking the mark, which the next owner needs
+	}
 	return xs.resumeOnce(r, ev, x, asked, promised), true
 }
+
+var movedOn = checked(retrypolicy.Running, "the event has moved on during the search for its run")
 
 func checked(class retrypolicy.Class, problem string) delivery.Outcome {
 	return delivery.Outcome{Outcome: retrypolicy.Outcome{Class: class}, Via: event.Checked, Problem: problem}
@@ -165,7 +170,7 @@ func (xs *Executions) resumeOnce(r *route.Route, ev *event.Event, x n8n.Executio
 	}
 	if xs.Client.LostLease(r, ev, asked) {
 		xs.swapMark(ev, x, mine, "")
-		return checked(retrypolicy.Running, "the event has moved on during the search for its run")
+		return movedOn
 	}
 
 	xs.Client.Log.Info("resuming", worker.About(ev, zap.String("execution_id", x.Execution))...)

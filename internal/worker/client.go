@@ -163,17 +163,17 @@ func (c *Client) LostLease(r *route.Route, ev *event.Event, since time.Time) boo
 }
 
 func (c *Client) stillLeased(r *route.Route, ev *event.Event) bool {
-	for {
-		var asked time.Time
-		err := c.UntilAnswered(ev.ID, func(ctx context.Context) error {
-			asked = time.Now()
-			return c.Renew(ctx, r.Limits, ev.ID, ev.Token)
-		})
-		// A yes that is older than the lease proves nothing.
-		if err != nil || elapsed(asked) < r.Limits.Lease {
-			return err == nil
-		}
+	var asked time.Time
+	renew := func(ctx context.Context) error {
+		asked = time.Now()
+		return c.Renew(ctx, r.Limits, ev.ID, ev.Token)
 	}
+	err := c.UntilAnswered(ev.ID, renew)
+	if err == nil && elapsed(asked) >= r.Limits.Lease {
+		// A yes that is older than the lease proves nothing. Only once more, or a store that is always so slow would stop all work.
+		err = c.UntilAnswered(ev.ID, renew)
+	}
+	return err == nil
 }
 
 // elapsed also counts the time for which the machine was suspended, which Linux's monotonic clock leaves out.
