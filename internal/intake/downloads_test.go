@@ -3,6 +3,7 @@ package intake
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -99,14 +100,25 @@ func TestAnUnreadAnswerKeepsNothingOfItsStoredReply(t *testing.T) {
 	})
 }
 
+// copyingStore keeps none of a caller's memory, as the file's journal may.
+type copyingStore struct{ store.Store }
+
+func (s copyingStore) Admit(ctx context.Context, l store.Limits, a store.Admission) (store.Admitted, error) {
+	a.Event = new(*a.Event)
+	a.Event.Body = bytes.Clone(a.Event.Body)
+	return s.Store.Admit(ctx, l, a)
+}
+
 func TestASenderThatWaitsOrDoesNotReadHoldsNoBody(t *testing.T) {
 	workertest.Run(t, func(r *workertest.Rig) {
+		r.Client.Store = copyingStore{r.Client.Store}
 		r.Pool.Handlers[event.AttemptTask] = func(*route.Route, store.Job) {}
 		meter := (&monitor.Monitor{Client: r.Client, Memory: new(monitor.Memory)}).Meter()
 		receiver := &delivery.Receiver{Pool: r.Pool, Senders: new(delivery.Senders), Traffic: meter}
-		h, unpacked := NewHandler(r.Route, zap.NewNop(), metrics.New(), new(notice.Board)), make(chan weak.Pointer[byte], 2)
+		h, forms := NewHandler(r.Route, zap.NewNop(), metrics.New(), new(notice.Board)), make(chan weak.Pointer[byte], 2)
 		h.Ignore = func(_ *http.Request, body *Body) bool {
-			unpacked <- weak.Make(&body.json()[0])
+			forms <- weak.Make(&body.json()[0])
+			forms <- weak.Make(&body.raw[0])
 			return false
 		}
 		var packed bytes.Buffer
@@ -122,7 +134,8 @@ func TestASenderThatWaitsOrDoesNotReadHoldsNoBody(t *testing.T) {
 			go h.Serve(receiver, pipedReader{httptest.NewRecorder(), writer}, request, Origin{})
 			synctest.Wait()
 			runtime.GC()
-			r.Nil((<-unpacked).Value())
+			r.Nil((<-forms).Value(), "unpacked")
+			r.Nil((<-forms).Value(), "as it came")
 			h.uploads.room.mu.Lock()
 			r.Zero(h.uploads.room.used)
 			h.uploads.room.mu.Unlock()

@@ -148,11 +148,12 @@ func (h *Handler) serve(receiver *delivery.Receiver, w http.ResponseWriter, r *h
 			return err == nil && h.greet(w, handshake), err
 		}
 	}
-	answer, err := h.accept(receiver, request{Request: r, origin: origin, body: newBody(r, body, h.Route.MaxBody)}, release)
+	held := newBody(r, body, h.Route.MaxBody) // the only reference from here on, so that accept can let go of it
+	answer, err := h.accept(receiver, request{Request: r, origin: origin, body: held}, release)
 	if errors.Is(err, errChat) {
 		h.mark(w, resultPassed)
 		context.AfterFunc(r.Context(), release)
-		r.Body, release = io.NopCloser(&passedBody{body, release}), func() {}
+		r.Body, release = io.NopCloser(&passedBody{held.raw, release}), func() {}
 		return false, nil
 	}
 	if err == nil {
