@@ -1,6 +1,7 @@
 package filestore
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -57,8 +58,36 @@ func TestACheckpointLeavesNewKeysToLaterCommits(t *testing.T) {
 	put(someKeys, 10*settleStep, 1)
 	require.NoError(t, s.loop.alone(t.Context(), (*database).checkpoint))
 	want(10*settleStep+1, true)
-	put("u\x00", 1, maxEntryBytes)
+	put("u\x00", 1, maxCommitBytes)
 	want(10*settleStep+2, true)
+}
+
+func TestTheJournalNeedsNoLongRunOfFreePages(t *testing.T) {
+	s := openNew(t, nil, maxJournalBytes)
+	_, err := update(t.Context(), s, func(tx *txn) (int, error) {
+		for i := range 1000 {
+			tx.put(someKeys, fmt.Sprint(i), bytes.Repeat([]byte{byte(i)}, 150))
+		}
+		return 0, nil
+	})
+	require.NoError(t, err)
+	require.NoError(t, s.loop.alone(t.Context(), (*database).shortenJournal))
+	var (
+		pages        bolt.BucketStats
+		kept, stored *journal
+	)
+	require.NoError(t, s.loop.alone(t.Context(), func(d *database) error {
+		return d.bolt.View(func(tx *bolt.Tx) (err error) {
+			pages, kept = tx.Bucket(bucketJournal).Stats(), d.journal
+			stored, err = readJournal(tx)
+			return err
+		})
+	}))
+	require.LessOrEqual(t, pages.LeafOverflowN, 2*pages.LeafPageN)
+	require.Len(t, stored.values, 1000)
+	for key, v := range stored.values {
+		require.Equal(t, kept.values[key].value, v.value)
+	}
 }
 
 func TestAKeyIsNotCarriedPastAnOutdatedHolder(t *testing.T) {

@@ -203,7 +203,7 @@ func (d *database) transact(room int, work func(*txn)) error {
 	work(t)
 	switch err = t.finish(); {
 	case err != nil:
-	case t.needsCheckpoint || t.journal.bytes+t.size > room || t.size > maxEntryBytes:
+	case t.needsCheckpoint || t.journal.bytes+t.size > room || t.size > maxCommitBytes:
 		if d.changed != nil {
 			for key := range t.journal.values {
 				d.changed[key] = true

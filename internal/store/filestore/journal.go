@@ -11,13 +11,16 @@ import (
 )
 
 // An event touches keys all over the data bucket, and bbolt writes a page for each. So a commit
-// only adds an entry to the journal bucket. A checkpoint later makes many commits' changes at
+// only adds entries to the journal bucket. A checkpoint later makes many commits' changes at
 // once, by when most have undone each other, and empties the journal in the same transaction.
 const (
 	maxJournalBytes = 16 << 20
 	maxJournalAge   = 2 * time.Second
-	// A commit over maxEntryBytes has large bodies, which the journal would only write twice.
-	maxEntryBytes = 2 << 20
+	// A commit over maxCommitBytes has large bodies, which the journal would only write twice.
+	maxCommitBytes = 2 << 20
+	// entryBytes keeps an entry of several changes within three pages. bbolt cuts up its runs of free
+	// pages, so a longer one would come from the end of the file each time.
+	entryBytes = 12<<10 - 64
 )
 
 // Each entry is a bucket with this one key. As a plain value it would be written again with its neighbours.
@@ -127,12 +130,22 @@ func readEntries(entries *bolt.Bucket, cut changeReader) (*journal, error) {
 
 // append stores changes that the overlay already has.
 func (j *journal) append(tx *bolt.Tx, changes []change, size int) error {
-	entry := slices.Grow(j.entry[:0], size)
-	for _, c := range changes {
-		entry = c.appendTo(entry)
+	entries, encoded := tx.Bucket(bucketJournal), slices.Grow(j.entry[:0], size)
+	start, count := 0, 0
+	for i, c := range changes {
+		encoded, count = c.appendTo(encoded), count+1
+		if i == len(changes)-1 || len(encoded)-start+changes[i+1].size() > entryBytes {
+			if err := addEntry(entries, encoded[start:], count); err != nil {
+				return err
+			}
+			start, count = len(encoded), 0
+		}
 	}
-	j.bytes, j.changes, j.entry = j.bytes+len(entry), changes, entry
-	entries := tx.Bucket(bucketJournal)
+	j.bytes, j.changes, j.entry = j.bytes+len(encoded), changes, encoded
+	return nil
+}
+
+func addEntry(entries *bolt.Bucket, entry []byte, changes int) error {
 	number, err := entries.NextSequence()
 	if err != nil {
 		return err
@@ -141,7 +154,7 @@ func (j *journal) append(tx *bolt.Tx, changes []change, size int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(bucket.SetSequence(uint64(len(changes))), bucket.Put(keyChanges, entry))
+	return errors.Join(bucket.SetSequence(uint64(changes)), bucket.Put(keyChanges, entry))
 }
 
 func emptyBucket(tx *bolt.Tx, name []byte) error {
