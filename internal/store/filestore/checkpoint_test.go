@@ -62,7 +62,7 @@ func TestACheckpointLeavesNewKeysToLaterCommits(t *testing.T) {
 	want(10*settleStep+2, true)
 }
 
-func TestTheJournalNeedsNoLongRunOfFreePages(t *testing.T) {
+func TestTheJournalNeedsNoRunOfFreePages(t *testing.T) {
 	s := openNew(t, nil, maxJournalBytes)
 	_, err := update(t.Context(), s, func(tx *txn) (int, error) {
 		for i := range 1000 {
@@ -83,7 +83,7 @@ func TestTheJournalNeedsNoLongRunOfFreePages(t *testing.T) {
 			return err
 		})
 	}))
-	require.LessOrEqual(t, pages.LeafOverflowN, 2*pages.LeafPageN)
+	require.Zero(t, pages.LeafOverflowN)
 	require.Len(t, stored.values, 1000)
 	for key, v := range stored.values {
 		require.Equal(t, kept.values[key].value, v.value)

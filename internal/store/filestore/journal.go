@@ -18,9 +18,9 @@ const (
 	maxJournalAge   = 2 * time.Second
 	// A commit over maxCommitBytes has large bodies, which the journal would only write twice.
 	maxCommitBytes = 2 << 20
-	// entryBytes keeps an entry of several changes within three pages. bbolt cuts up its runs of free
+	// entryBytes keeps an entry of several changes within one page. bbolt cuts up its runs of free
 	// pages, so a longer one would come from the end of the file each time.
-	entryBytes = 12<<10 - 64
+	entryBytes = 4<<10 - 64
 )
 
 // Each entry is a bucket with this one key. As a plain value it would be written again with its neighbours.
