@@ -297,7 +297,7 @@ func TestAnN8nThatIsTooOldGetsOneAlert(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		s := f.stage()
 		s.Set(func(s *n8ntest.Settings) { s.TooOld = true })
-		ids := f.postEach(s, time.Minute, run{}, atItsEnd(500, n8ntest.Overloaded), run{})
+		ids := f.postEach(s, time.Minute, run{}, answering500(n8ntest.Overloaded), run{})
 		pass(10 * time.Minute)
 		f.Equal([]event.State{event.Delivered, event.Pending, event.Delivered}, f.states(ids))
 		f.Equal([]string{"n8n_too_old"}, f.inbox.Take())

@@ -16,9 +16,9 @@ import (
 	"github.com/hookguard/hookguard/triage"
 )
 
-// atItsEnd has a run's webhook answer with a status when the run has ended.
-func atItsEnd(status int, r run) run {
-	r.Status = status
+// answering500 has a run's webhook answer 500 when the run has ended.
+func answering500(r run) run {
+	r.Status = http.StatusInternalServerError
 	return r
 }
 
@@ -35,7 +35,7 @@ func (f *fixture) plan(id event.ID) event.ReplayPlan {
 
 func TestAResumeWithoutAnAnswerIsNeverRepeated(t *testing.T) {
 	scenario(t, func(f *fixture) {
-		s := f.stage(atItsEnd(500, n8ntest.Overloaded))
+		s := f.stage(answering500(n8ntest.Overloaded))
 		s.Set(func(s *n8ntest.Settings) { s.ResumeStatus = http.StatusBadGateway })
 		id := f.post("k", "").ID
 		pass(5 * time.Minute)
@@ -67,7 +67,7 @@ func TestARunIsResumedAfterALongWaitOnlyIfItsEventIsStillLeased(t *testing.T) {
 						f.True(f.engine().Receiver.Pool.Client.Save(f.route, event.Deliver(*ev)))
 					}
 				}
-				s := f.stage(atItsEnd(500, n8ntest.Overloaded))
+				s := f.stage(answering500(n8ntest.Overloaded))
 				posted <- f.post("k", "").ID
 				pass(5 * time.Minute)
 				f.Equal(c.want, s.Count(""))
@@ -94,7 +94,7 @@ func TestARunThatOutlastsItsLastAttemptTroublesNobody(t *testing.T) {
 func TestATimeoutAndTheFailureOfItsRunSpendOneAttempt(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		f.route.Policy.Attempts = 2
-		slow := atItsEnd(500, n8ntest.Overloaded)
+		slow := answering500(n8ntest.Overloaded)
 		slow.Takes = 2 * time.Minute
 		s := f.stage(slow)
 		id := f.post("k", "").ID
