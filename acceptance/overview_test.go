@@ -38,7 +38,7 @@ func TestTheOverviewSaysWhatIsWrong(t *testing.T) {
 	enqueue(t, c, 2)
 	wantRefused(t, c.Post("/strict", kit.Payload("k")))
 	shown := overview()
-	assert.Regexp(t, `(?s)in the spool, which the store has yet to take: 2.*were unauthorized.*: 1.*were refused.*: 1`, shown)
+	assert.Regexp(t, `(?s)in the spool, which the store has yet to take: 2.*were unauthorized.*: 1.*were refused.*store.*large uploads.*full.*secret: 1`, shown)
 	assert.NotContains(t, shown, ">healthy<")
 	assert.NotContains(t, shown, "No traffic")
 	assert.Contains(t, command(t, c, 2, "status", "--check"), "signed: Requests in the last 5 minutes that were unauthorized")

@@ -43,7 +43,7 @@ func (r Refusals) Describe() (lines []string) {
 		count int64
 		says  string
 	}{
-		{r.Refused, "refused, as the store was failing, or the route was full or lacked its secret"},
+		{r.Refused, "refused, as the store was failing, large uploads had taken the room, or the route was full or lacked its secret"},
 		{r.Unauthorized, "unauthorized, for their signature or their address"},
 		{r.Invalid, "invalid, such as for their size, their method, their key or a broken upload"},
 	} {
